@@ -1,0 +1,8 @@
+"""Where the notebooks and data are: inside an installed wheel, or beside the package in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+NOTEBOOKS = _ROOT / "notebooks"
+DATA = _ROOT / "data"

@@ -1,0 +1,1 @@
+"""Batch experiments: the run folder, its shards, the workers and the summaries."""

@@ -1,0 +1,1 @@
+"""Figures, explorers and exercise checks. Only notebooks and the command line import this."""

@@ -1,0 +1,30 @@
+// Draws a plotly figure and redraws it in place. All canvases of a page share one copy of plotly.js.
+async function loadPlotly(model) {
+  const library = await model.widget_manager.get_model(model.get("library"));
+  const url = URL.createObjectURL(new Blob([library.get("value")], { type: "text/javascript" }));
+  await import(url);
+  URL.revokeObjectURL(url);
+  return globalThis.Plotly;
+}
+
+async function render({ model, el }) {
+  const plot = el.appendChild(document.createElement("div"));
+  el.style.width = "100%";
+  const Plotly = await (globalThis.lpakitPlotly ??= loadPlotly(model));
+  const draw = () => {
+    const { data, layout } = JSON.parse(model.get("figure"));
+    plot.style.height = `${layout.height ?? 380}px`;
+    Plotly.react(plot, data, layout, model.get("config"));
+  };
+  draw();
+  model.on("change:figure", draw);
+  // JupyterLab lays cells out lazily, so the first draw may have had no width.
+  const sizes = new ResizeObserver(() => plot.offsetWidth && Plotly.Plots.resize(plot));
+  sizes.observe(el);
+  return () => {
+    sizes.disconnect();
+    Plotly.purge(plot);
+  };
+}
+
+export default { render };

@@ -1,0 +1,46 @@
+"""The one look of every figure: Okabe-Ito colours, no background, and a grey that reads on light and dark."""
+
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+import plotly.io as pio
+
+BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"
+GREY, FAINT = "#7A7A7A", "rgba(128,128,128,0.22)"
+COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, RED]
+# Zero is a translucent grey, so that an empty cell fades into either background.
+SIGNED = [[0.0, RED], [0.5, "rgba(150,150,150,0.12)"], [1.0, BLUE]]
+UNSIGNED = [[0.0, "rgba(150,150,150,0.12)"], [1.0, BLUE]]
+CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
+
+_AXIS = {"gridcolor": FAINT, "zerolinecolor": GREY, "zerolinewidth": 1, "automargin": True}
+pio.templates["lpakit"] = go.layout.Template(
+    layout={
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"color": GREY, "size": 13, "family": "system-ui, sans-serif"},
+        "title": {"x": 0.01, "font": {"size": 15}},
+        "colorway": COLOURS,
+        "colorscale": {"diverging": SIGNED, "sequential": UNSIGNED},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+        "margin": {"l": 60, "r": 20, "t": 50, "b": 50},
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": GREY, "activecolor": BLUE},
+        "hoverlabel": {"namelength": -1},
+    }
+)
+pio.templates.default = "lpakit"
+# The default renderer would embed 5 MB of JavaScript in every notebook.
+pio.renderers.default = "plotly_mimetype"
+pio.renderers["plotly_mimetype"].config = CONFIG
+
+
+def figure(*traces: Any, height: int = 380, **layout: Any) -> go.Figure:
+    """A themed figure of the given traces."""
+    return go.Figure(list(traces), {"height": height, **layout})
+
+
+def plain(text: object) -> str:
+    """A user's text, made safe for a figure: plotly reads tags, and takes `$...$` and `%{...}` as markup."""
+    return escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")

@@ -1,0 +1,104 @@
+"""Real JupyterLab on loopback, driven through Chromium."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextmanager
+def browser_page(width=1200, height=1000):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        yield browser.new_page(viewport={"width": width, "height": height})
+        browser.close()
+
+
+@contextmanager
+def server(folder: Path, theme="JupyterLab Light"):
+    """Serve `folder`, and yield a function from a notebook's name to its address."""
+    for name, text in {
+        "notebook-extension/tracker": '{"windowingMode": "none"}',
+        "apputils-extension/themes": f'{{"theme": "{theme}"}}',
+        "apputils-extension/notification": '{"fetchNews": "false", "checkForUpdates": false}',
+    }.items():
+        path = folder / ".settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token = secrets.token_hex()
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"]
+    command += ["--ip=127.0.0.1", f"--port={port}", "--LabApp.extension_manager=readonly"]
+    env = os.environ | {
+        "JUPYTER_TOKEN": token,
+        "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(folder / ".workspaces"),
+    }
+    with (folder / ".log").open("w") as log:
+        process = psutil.Popen(command, cwd=folder, env=env, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        for _ in range(600):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.1)
+        yield lambda name: f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}&reset"
+    finally:
+        for child in [*process.children(recursive=True), process]:
+            child.kill()
+
+
+def run_all(page, address):
+    """Open a notebook and run all its cells."""
+    page.goto(address)
+    context = "window.jupyterapp?.shell.currentWidget?.sessionContext"
+    page.wait_for_function(f"{context}?.session?.kernel?.status === 'idle'", timeout=120_000)
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
+
+
+def shut_down(page):
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+
+
+def drawn(explorer):
+    """What is on an explorer's canvas, less the identifiers that plotly draws at random."""
+    plot = explorer.locator(".js-plotly-plot")
+    plot.locator(".main-svg").first.wait_for(timeout=60_000)
+    return plot.evaluate(
+        """plot => [...plot.querySelectorAll('path, text, image')]
+            .map(shape => [shape.textContent, ...['d', 'transform', 'style', 'href', 'xlink:href']
+            .map(name => shape.getAttribute(name))]).join()"""
+    )
+
+
+def nudge(explorer):
+    """Move an explorer's first control with the mouse or the keyboard, and press its button if it has one."""
+    control = explorer.locator(".noUi-handle, select, input[type=checkbox], input[type=text]").first
+    control.scroll_into_view_if_needed()
+    kind = control.evaluate("element => element.type ?? 'slider'")
+    if kind == "slider":
+        at_top = control.get_attribute("aria-valuenow") == control.get_attribute("aria-valuemax")
+        control.press("ArrowLeft" if at_top else "ArrowRight")
+    elif kind == "checkbox":
+        control.click()
+    elif kind == "text":
+        control.fill("Today " + control.input_value())
+        control.press("Enter")
+    else:
+        control.select_option(index=control.evaluate("menu => (menu.selectedIndex + 1) % menu.length"))
+    if explorer.locator("button.mod-primary").count():
+        explorer.locator("button.mod-primary").click()
