@@ -1,0 +1,70 @@
+"""Feature maps: arrays of shape (query, coordinate), with the rows in the order of `algebra.queries`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lpakit.algebra.relations import RelationAlgebra
+from lpakit.errors import InputError
+
+
+def as_features(algebra: RelationAlgebra, features: ArrayLike) -> np.ndarray:
+    """The features as float64, once they are known to fit the algebra."""
+    if not isinstance(algebra, RelationAlgebra):
+        raise InputError(
+            f"Give a RelationAlgebra first and its features second, not {type(algebra).__name__}."
+        )
+    array = _real(features, "features")
+    if array.ndim != 2 or len(array) != len(algebra.queries) or not array.size:
+        raise InputError(
+            f"The features have shape {array.shape}. Give one row for each of algebra.queries: "
+            f"shape ({len(algebra.queries)}, d), with d at least 1."
+        )
+    return array
+
+
+def random_slp_features(algebra: RelationAlgebra, dimension: int | None = None, seed: int = 0) -> np.ndarray:
+    """(query, dimension): a Gaussian vector for each family, given to each member with its sign.
+
+    SLP needs a dimension for each family, which is the default.
+    """
+    signs = algebra.family_signs()
+    families = signs.shape[1]
+    dimension = families if dimension is None else dimension
+    if dimension < families:
+        raise InputError(f"{families} families cannot be independent in {dimension} dimensions. Give more.")
+    return signs @ np.random.default_rng(seed).normal(size=(families, dimension)) / np.sqrt(dimension)
+
+
+def features_from_gram(gram: ArrayLike) -> np.ndarray:
+    """(query, rank): vectors with the given inner products. They are the true features, rotated.
+
+    Directions at the level of rounding are dropped, since a square root would magnify them.
+
+    >>> features = features_from_gram([[4, -4], [-4, 4]])
+    >>> features.shape, (features @ features.T).round(9).tolist()
+    ((2, 1), [[4.0, -4.0], [-4.0, 4.0]])
+    """
+    array = _real(gram, "inner products")
+    if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
+        raise InputError(f"The Gram matrix has shape {array.shape}. Give all inner products, a square array.")
+    values, vectors = np.linalg.eigh((array + array.T) / 2)
+    if max(np.abs(array - array.T).max(), -values[0]) > 1e-3 * np.abs(values).max():
+        raise InputError(
+            "A Gram matrix is symmetric and has no negative eigenvalue. Give features @ features.T."
+        )
+    # A negative eigenvalue can only be rounding, so it shows how large the rounding is.
+    floor = max(len(array) * np.finfo(float).eps * values[-1], -4 * values[0])
+    kept = max(1, int((values > floor).sum()))
+    return (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :kept]
+
+
+def _real(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"The {what} do not make an array ({error}). Give equal rows of numbers.") from None
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise InputError(
+            f"The {what} hold NaN, infinity or something other than real numbers. Replace those."
+        )
+    return array.astype(float, copy=False)
