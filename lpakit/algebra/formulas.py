@@ -1,0 +1,147 @@
+"""Formulas built with NOT and AND, and the finite sets of them on which Section 4 can be computed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from numbers import Integral
+
+import numpy as np
+
+from lpakit.errors import InputError
+
+LETTERS = "pqrs"
+
+
+@dataclass(frozen=True, repr=False)
+class Formula:
+    """An atom or a conjunction of two formulas, perhaps negated. Write them with `~` and `&`.
+
+    >>> p, q = Formula("p"), Formula("q")
+    >>> ~(p & ~q), ~~p
+    (¬(p∧¬q), p)
+    """
+
+    body: "str | tuple[Formula, Formula]"
+    negated: bool = False
+
+    def __invert__(self) -> "Formula":
+        return replace(self, negated=not self.negated)
+
+    def __and__(self, other: "Formula") -> "Formula":
+        return Formula((self, other))
+
+    def __repr__(self) -> str:
+        if isinstance(self.body, str):
+            return "¬" * self.negated + self.body
+        text = "∧".join(
+            f"{part}" if part.negated or isinstance(part.body, str) else f"({part})" for part in self.body
+        )
+        return f"¬({text})" if self.negated else text
+
+    def evaluate(self, atoms: Mapping[str, np.ndarray], negate: Callable, conjoin: Callable) -> np.ndarray:
+        """The formula's value, given a value for each atom and a meaning for NOT and for AND."""
+        if not isinstance(self.body, str):
+            value = conjoin(*(part.evaluate(atoms, negate, conjoin) for part in self.body))
+        elif self.body in atoms:
+            value = atoms[self.body]
+        else:
+            raise InputError(f"There is no atom {self.body!r} here. Use {', '.join(atoms)}.")
+        return negate(value) if self.negated else value
+
+
+@dataclass(frozen=True, eq=False)
+class Language:
+    """A finite piece of the paper's Q^∧. It starts with the literals: p, ¬p, q, ¬q and so on.
+
+    `negation[i]` is the position of ¬formulas[i], and `conjunction[i, j]` that of formulas[i] ∧ formulas[j].
+    The table covers the first formulas only, called the conjuncts, unless the set is closed under AND.
+    """
+
+    atoms: str
+    formulas: tuple[Formula, ...]
+    negation: np.ndarray
+    conjunction: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"Language({len(self.formulas)} formulas over {', '.join(self.atoms)})"
+
+    @cached_property
+    def worlds(self) -> np.ndarray:
+        """Every way to make the atoms true or false: (worlds, atoms), all true first."""
+        return _worlds(len(self.atoms))
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """The truth tables: (formulas, worlds)."""
+        return self.evaluate(self.worlds.T, np.logical_not, np.logical_and)
+
+    def evaluate(self, atoms: np.ndarray, negate: Callable, conjoin: Callable) -> np.ndarray:
+        """Features (formulas, width) grown from the atoms' features (atoms, width) by two rules."""
+        if len(atoms) != len(self.atoms):
+            raise InputError(f"Give one row for each of the {len(self.atoms)} atoms, not {len(atoms)} rows.")
+        values = dict(zip(self.atoms, atoms, strict=True))
+        return np.array([formula.evaluate(values, negate, conjoin) for formula in self.formulas])
+
+    def index(self, formula: Formula) -> int:
+        """The position of a formula, which is also its row in any array of features."""
+
+        def conjoin(left: int, right: int) -> int:
+            if max(left, right) >= len(self.conjunction):
+                raise InputError(f"{formula} is nested too deeply for {self}. Use truth_classes instead.")
+            return self.conjunction[left, right]
+
+        positions = dict(zip(self.atoms, 2 * np.arange(len(self.atoms)), strict=True))
+        return int(formula.evaluate(positions, self.negation.__getitem__, conjoin))
+
+
+def truth_classes(atoms: int) -> Language:
+    """One short formula for each truth table over 1 to 3 atoms. Equivalent formulas share a position.
+
+    >>> truth_classes(1).formulas
+    (p, ¬p, p∧¬p, ¬(p∧¬p))
+    """
+    literals = _literals(atoms, limit=3)
+    bits = 1 << np.arange(2**atoms)
+    tautology = int(bits.sum())
+    masks = [mask for atom in (bits @ _worlds(atoms)).tolist() for mask in (atom, tautology - atom)]
+    found = dict(zip(masks, literals, strict=True))
+    while len(found) <= tautology:
+        for (left, p), (right, q) in product(list(found.items()), repeat=2):
+            if left & right not in found:
+                found[left & right], found[tautology - (left & right)] = p & q, ~(p & q)
+    tables = np.array(list(found))
+    position = np.argsort(tables)
+    return Language(
+        LETTERS[:atoms],
+        tuple(found.values()),
+        position[tautology - tables],
+        position[tables[:, None] & tables],
+    )
+
+
+def written_formulas(atoms: int) -> Language:
+    """The literals over 1 to 4 atoms, their ordered conjunctions, and the negations of those.
+
+    Formulas count as written, so p∧q is not q∧p and p∧p is not p.
+
+    >>> written_formulas(1).formulas[:6]
+    (p, ¬p, p∧p, p∧¬p, ¬p∧p, ¬p∧¬p)
+    """
+    literals = _literals(atoms, limit=len(LETTERS))
+    pairs = [p & q for p, q in product(literals, repeat=2)]
+    formulas = (*literals, *pairs, *(~pair for pair in pairs))
+    position = {formula: index for index, formula in enumerate(formulas)}
+    negation = np.array([position[~formula] for formula in formulas])
+    conjunction = np.array([[position[p & q] for q in literals] for p in literals])
+    return Language(LETTERS[:atoms], formulas, negation, conjunction)
+
+
+def _literals(atoms: int, limit: int) -> list[Formula]:
+    if not isinstance(atoms, Integral) or not 1 <= atoms <= limit:
+        raise InputError(f"The number of atoms must be a whole number from 1 to {limit}, not {atoms!r}.")
+    return [Formula(letter, negated) for letter in LETTERS[:atoms] for negated in (False, True)]
+
+
+def _worlds(atoms: int) -> np.ndarray:
+    return np.array(list(product([True, False], repeat=atoms)))
