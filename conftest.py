@@ -20,7 +20,8 @@ def pytest_make_collect_report(collector):
         collector.skip_compare += ("text/html", "application/vnd.plotly.v1+json")
         if collector.path.name[0].isdigit():
             for name in ("sweep_controls", "try_exercises"):
-                source = f"import runpy\nrunpy.run_path({str(AUDIT)!r})[{name!r}]({str(collector.path)!r}, globals())"
+                audit = f"runpy.run_path({str(AUDIT)!r})[{name!r}]"
+                source = f"import runpy\n{audit}({str(collector.path)!r}, globals())"
                 cell = nbformat.v4.new_code_cell(source)
                 options = {"check": False, "check_exception": False, "skip": False}
                 report.result.append(

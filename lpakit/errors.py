@@ -1,5 +1,9 @@
 """The error and the warning that lpakit addresses to its user."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Something the user can put right. The message names the cause and the cure."""
@@ -11,3 +15,16 @@ class InputError(ValueError):
 
 class Notice(UserWarning):
     """The work goes on, but not quite as asked."""
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """Gathers the text of notices, to be shown or recorded once the block ends. Other warnings pass."""
+    notices: list[str] = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", Notice)
+        show = warnings.showwarning
+        warnings.showwarning = lambda message, category, *where, **more: (
+            notices.append(str(message)) if category is Notice else show(message, category, *where, **more)
+        )
+        yield notices

@@ -64,8 +64,8 @@ class Exercise:
                 picture = self.draw(arguments, got, want) if self.draw else _side_by_side(yours, right)
             elif right is None and isinstance(got, type(want)) and got == want:
                 continue
-            message = f"Not yet. For\n{_show(*arguments)}\nyou return\n{_show(got)}\nbut it should be\n{_show(want)}"
-            return Verdict("wrong", message, picture)
+            lines = ["Not yet. For", *arguments, "you return", got, "but it should be", want]
+            return Verdict("wrong", _show(*lines), picture)
         return Verdict("right", f"Right on all {len(cases)} cases.")
 
 
@@ -80,9 +80,7 @@ def _numbers(value: Any) -> np.ndarray | None:
 
 def _show(*values: Any) -> str:
     with np.printoptions(precision=3, suppress=True, threshold=40, edgeitems=2):
-        return ",\n".join(
-            f"{value:.6g}" if isinstance(value, float) else str(value)[:400] for value in values
-        )
+        return "\n".join(f"{value:.6g}" if isinstance(value, float) else str(value)[:400] for value in values)
 
 
 def _side_by_side(got: np.ndarray, want: np.ndarray) -> go.Figure:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import anywidget
 import ipywidgets as widgets
@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 from lpakit.errors import InputError
 from lpakit.views.theme import CONFIG, RED, figure
 
-View = go.Figure | tuple[go.Figure, str]
+View: TypeAlias = go.Figure | tuple[go.Figure, str]
 _STYLE = {"description_width": "initial"}
 _SPACED = {"width": "auto", "margin": "2px 24px 2px 0"}
 

@@ -1,0 +1,34 @@
+"""The models that lpakit offers by name, and what the paper reports."""
+
+from dataclasses import dataclass
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Sizes in GB: the download, the memory in float32, and the memory with frozen layers streamed from disk."""
+
+    download: float
+    memory: float
+    streamed: float
+    paper_mean: float | None = None
+
+
+MODELS = {
+    SMALL: Entry(0.3, 1.2, 0.8),
+    "openai-community/gpt2": Entry(0.5, 1.3, 0.9),
+    "distilbert/distilgpt2": Entry(0.3, 1.1, 0.9),
+    "Qwen/Qwen3-4B-Instruct-2507": Entry(8.0, 18.1, 4.0, 0.85),
+    "Qwen/Qwen3-30B-A3B-Instruct-2507": Entry(61.1, 127.1, 9.9, 0.86),
+    "allenai/Olmo-3-7B-Instruct": Entry(14.6, 32.4, 7.3, 0.62),
+}
+PAPER_MEANS = {name: entry.paper_mean for name, entry in MODELS.items() if entry.paper_mean}
+
+
+def short_name(model: str) -> str:
+    """
+    >>> short_name("Qwen/Qwen3-4B-Instruct-2507")
+    'Qwen3-4B-Instruct-2507'
+    """
+    return model.replace("\\", "/").rstrip("/").rpartition("/")[2]

@@ -1,0 +1,109 @@
+"""load_pairs: from a name, a path or a data frame to a table of pairs."""
+
+import hashlib
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lpakit.errors import InputError, Notice
+from lpakit.facts import files, lama, own, published
+from lpakit.facts.templates import builtin_facts, builtin_relations
+from lpakit.options import whole_number
+from lpakit.paths import DATA
+
+BUILTIN_FILES = {"converse": DATA / "converse.csv", "two-hop": DATA / "two_hop.csv"}
+NAMES = ["builtin", *BUILTIN_FILES, "negated-lama"]
+
+
+def load_pairs(
+    source: Any = "builtin",
+    per_relation: int | str | None = None,
+    seed: int = 0,
+    *,
+    keep_templates: bool = False,
+) -> pd.DataFrame:
+    """Pairs with the columns id, relation, subject, prompt, negated_prompt and target. See docs/data.md.
+
+    `source` is one of `NAMES`, a folder, an archive, a file, an open binary file or a data frame.
+    `per_relation` facts of each relation are drawn by `seed`. The default is 10 for LAMA, and else "all".
+    `keep_templates` measures LAMA's faulty templates as they are, for comparison with the paper.
+
+    >>> load_pairs().shape
+    (410, 6)
+    """
+    if per_relation not in (None, "all"):
+        whole_number("per_relation", per_relation, 1)
+    whole_number("seed", seed, 0)
+    pairs, default = _read(source, keep_templates)
+    if pairs.empty:
+        raise InputError("The data holds no pair that can be measured. Add rows below the header.")
+    count = per_relation or default
+    return pairs if count == "all" else _sample(pairs, int(count), seed)
+
+
+def _read(source: Any, keep_templates: bool) -> tuple[pd.DataFrame, int | str]:
+    """All the pairs, and how many of a relation to keep by default."""
+    if isinstance(source, pd.DataFrame):
+        return _from_records("The data frame", files.frame_records("The data frame", source)), "all"
+    if hasattr(source, "read") and hasattr(source, "name"):
+        return _from_file(Path(source.name).name, source.read(files.MAX_BYTES + 1)), "all"
+    if not isinstance(source, str | os.PathLike) or not os.fspath(source):
+        raise InputError(
+            f"Cannot read pairs from {source!r:.60}. Give a path, a data frame or one of {NAMES}."
+        )
+    if source == "builtin":
+        return lama.to_pairs(builtin_relations(), builtin_facts(), False)[own.COLUMNS], "all"
+    path = (
+        lama.download()
+        if source == "negated-lama"
+        else BUILTIN_FILES.get(str(source), Path(source).expanduser())
+    )
+    if not path.exists():
+        raise InputError(
+            f"There is no file or folder {path}. Check the path, or use one of {', '.join(NAMES)}."
+        )
+    patterns = sorted(path.glob("P[0-9]*.jsonl")) if path.is_dir() else []
+    if patterns and "pattern" in next(iter(_json(patterns[0]).values()), {}):
+        return _from_records(
+            path.name, published.pararel({file.stem: _json(file) for file in patterns})
+        ), "all"
+    if path.is_dir() or path.name.lower().endswith(lama.ARCHIVES):
+        return lama.to_pairs(*lama.read(path), keep_templates), 10
+    return _from_file(path.name, files.read_bytes(path)), "all"
+
+
+def _json(path: Path) -> files.Records:
+    return files.json_records(path.name, files.read_bytes(path))
+
+
+def _from_file(name: str, content: bytes) -> pd.DataFrame:
+    def is_header(row: list) -> bool:
+        return own.is_header(row) or set(map(files.key, row)) >= published.REVERSAL_COLUMNS
+
+    records = files.read(name, content, is_header)
+    fields = next(iter(records.values()), {}).keys()
+    if fields >= {"pattern", "lemma"}:
+        records = published.pararel({Path(name).stem: records})
+    elif fields >= {"relation", "template"} and not own.is_header(list(fields)):
+        lama.refuse_plain(name, list(records.values()))
+        raise InputError(f"{name} holds templates but no facts. Give the folder that it is in.")
+    return _from_records(name, records)
+
+
+def _from_records(name: str, records: files.Records) -> pd.DataFrame:
+    records = published.convert(name, records) if records else records
+    return own.to_pairs(name, records) if records else pd.DataFrame()
+
+
+def _sample(pairs: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
+    """Ranks facts by a hash, so that a seed means the same everywhere and a larger sample holds a smaller."""
+    facts = pairs.drop_duplicates("id")
+    draws = [hashlib.sha256(f"{seed}:{name}".encode()).hexdigest() for name in facts.id]
+    chosen = facts.assign(draw=draws).sort_values("draw").groupby("relation").head(count)
+    sizes = chosen.groupby("relation").size()
+    if short := list(sizes.index[sizes < count]):
+        warnings.warn(f"Fewer than {count} facts, so all are used: {', '.join(short)}.", Notice, stacklevel=3)
+    return pairs[pairs.id.isin(chosen.id)].reset_index(drop=True)

@@ -1,0 +1,108 @@
+"""Feeds groups of queries through the model within a budget of tokens, which shrinks if memory runs out."""
+
+import gc
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from lpakit.errors import InputError, Notice
+from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.prefixes import can_share, frozen_states
+from lpakit.gradients.spans import Span
+
+Group = tuple[Span, ...]  # queries that go through the measured blocks together, such as a pair
+# Numbers that one batch may hold in its logits, and in the inputs of its measured blocks, on a CPU.
+LOGITS, STATES = 6_000_000, 2_500_000
+
+
+def default_budget(anatomy: Anatomy) -> int:
+    """Tokens for each pass through the frozen blocks. Streamed weights are read once a pass, so few is best."""
+    streamed = any(value.is_meta for value in anatomy.model.parameters())
+    return 8192 if streamed or anatomy.weights[-1].value.is_cuda else 2048
+
+
+def in_batches(
+    anatomy: Anatomy,
+    groups: Sequence[Group],
+    work: Callable[[list[int], Tensor | None], None],
+    budget: int,
+    alone: bool,
+) -> int:
+    """Call `work(numbers of some groups, their frozen states or None)` until each group has been done once.
+
+    `alone` asks for one group at a time. Returns the budget, less any cuts.
+    """
+    pending = dict.fromkeys(sorted(range(len(groups)), key=groups.__getitem__))  # like prefixes together
+    while pending:
+        chunk = next(_fill(list(pending), lambda n: sum(len(span.inputs) for span in groups[n]), budget))
+        try:
+            for numbers in _work_through(anatomy, groups, chunk, work, budget, alone):
+                for number in numbers:
+                    del pending[number]
+            continue
+        except RuntimeError as error:
+            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                raise
+            if len(chunk) == 1:
+                raise InputError(
+                    "One pair alone does not fit in the GPU's memory. Set a lower memory_limit, so that "
+                    "more of the model is streamed, or use precision='bfloat16'."
+                ) from None
+        gc.collect()
+        torch.cuda.empty_cache()
+        budget = min(budget, sum(len(span.inputs) for n in chunk for span in groups[n])) // 2
+        warnings.warn(
+            f"The GPU ran out of memory. Going on with {budget} tokens a batch.", Notice, stacklevel=4
+        )
+    return budget
+
+
+def _fill(numbers: list[int], cost: Callable[[int], float], budget: float) -> Iterator[list[int]]:
+    """Consecutive runs that fit the budget. One that is too large by itself goes alone."""
+    run: list[int] = []
+    spent = 0.0
+    for number in numbers:
+        if run and spent + cost(number) > budget:
+            yield run
+            run, spent = [], 0
+        run.append(number)
+        spent += cost(number)
+    yield run
+
+
+def _work_through(
+    anatomy: Anatomy,
+    groups: Sequence[Group],
+    chunk: list[int],
+    work: Callable[[list[int], Tensor | None], None],
+    budget: int,
+    alone: bool,
+) -> Iterator[list[int]]:
+    sequences = [span.inputs for number in chunk for span in groups[number]]
+    share = anatomy.options.method == "fast" and can_share(anatomy, max(map(len, sequences)))
+    states = frozen_states(anatomy, sequences) if share else None
+    head = anatomy.model.get_output_embeddings().weight
+    room = 16 if head.is_cuda else 1
+    width = head.shape[1] * (len(anatomy.blocks) - anatomy.frozen)
+
+    def shape(number: int) -> tuple[int, int]:
+        return max(len(s.target) for s in groups[number]), max(len(s.inputs) for s in groups[number])
+
+    def load(number: int) -> float:
+        """The share of a batch that a group takes."""
+        targets, tokens = shape(number)
+        logits = len(head) * (targets + tokens * anatomy.shared)
+        return len(groups[number]) * max(
+            logits / LOGITS / room, tokens * width / STATES / room, tokens / budget
+        )
+
+    # Equal lengths of target together, so that the head computes no padding.
+    for _, alike in groupby(sorted(chunk, key=shape), key=lambda number: shape(number)[0]):
+        for numbers in _fill(list(alike), load, 0 if alone else 1):
+            rows = [states[span.inputs] for n in numbers for span in groups[n]] if states else None
+            work(numbers, pad_sequence(rows, batch_first=True) if rows else None)
+            yield numbers

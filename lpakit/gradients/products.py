@@ -1,0 +1,81 @@
+"""Inner products of gradients, held either as token factors or whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+CHUNK = 1 << 18  # numbers widened to float64 at a time
+
+
+@dataclass(frozen=True)
+class Factored:
+    """One weight's gradient for each query, as the sum over tokens of the outer products g ⊗ a.
+
+    `a` is [query, token, inputs] and `g` is [query, token, outputs]. With `expert`, [query, token], the
+    weight is a stack of matrices, and each token adds to its own.
+    """
+
+    a: Tensor
+    g: Tensor
+    expert: Tensor | None = None
+
+
+Formed = list[Tensor]  # one whole gradient for each query
+Gradients = Factored | Formed
+
+
+def size(gradients: Gradients) -> int:
+    """Bytes held."""
+    return sum(
+        x.nbytes for x in ([gradients.a, gradients.g] if isinstance(gradients, Factored) else gradients)
+    )
+
+
+def wide(tensor: Tensor) -> Tensor:
+    """As float64, which Apple's MPS leaves to the CPU."""
+    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()
+
+
+def inner(left: Gradients, right: Gradients, groups: int = 1) -> Tensor:
+    """Split each side's queries into equal groups, and multiply within them: [group, left, right], float64."""
+    if isinstance(left, Factored) and isinstance(right, Factored):
+        return _token_products(left, right, groups).cpu()
+    assert isinstance(left, list) and isinstance(right, list)
+    m, n = len(left) // groups, len(right) // groups
+    blocks = [_dots(left[i * m :][:m], None if left is right else right[i * n :][:n]) for i in range(groups)]
+    return torch.stack(blocks).cpu()
+
+
+def _token_products(left: Factored, right: Factored, groups: int) -> Tensor:
+    """⟨Σ g ⊗ a, Σ g′ ⊗ a′⟩ is the sum, over pairs of tokens, of (g · g′)(a · a′)."""
+
+    def dots(x: Tensor, y: Tensor) -> Tensor:
+        x, y = x.reshape(groups, -1, x.shape[-1]), y.reshape(groups, -1, y.shape[-1])
+        return _wide_matmul(x, None if left is right else y)
+
+    terms = dots(left.a, right.a) * dots(left.g, right.g)
+    if left.expert is not None and right.expert is not None:
+        terms *= (left.expert.reshape(groups, -1, 1) == right.expert.reshape(groups, 1, -1)).to(terms.device)
+    return terms.unflatten(2, (-1, right.a.shape[1])).unflatten(1, (-1, left.a.shape[1])).sum((2, 4))
+
+
+def _wide_matmul(x: Tensor, y: Tensor | None) -> Tensor:
+    """x @ yᵀ, or x @ xᵀ, in float64: a float32 sum over a vocabulary loses its small terms."""
+    step = max(256, CHUNK * x.shape[-1] // x.numel()) * (64 if x.is_cuda else 1)
+    total: Any = 0
+    for start in range(0, x.shape[-1], step):
+        piece = wide(x[..., start : start + step])
+        total += piece @ (piece if y is None else wide(y[..., start : start + step])).mT
+    return total
+
+
+def _dots(left: Formed, right: Formed | None) -> Tensor:
+    def piece(gradients: Formed, start: int) -> Tensor:
+        return torch.stack([gradient.view(-1)[start : start + CHUNK] for gradient in gradients])
+
+    starts = range(0, left[0].numel(), CHUNK)
+    return torch.stack(
+        [_wide_matmul(piece(left, n), piece(right, n) if right else None) for n in starts]
+    ).sum(0)

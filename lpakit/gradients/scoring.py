@@ -1,0 +1,86 @@
+"""The score of Equation 6, with logits at the target's positions only."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.borrow import forward_as
+from lpakit.gradients.spans import Span
+
+
+def padded(rows: Sequence[Sequence[int]], fill: int = 0) -> Tensor:
+    """Rows padded on the right. In a causal model that needs no mask, and moves no position."""
+    width = max(map(len, rows))
+    return torch.tensor([[*row, *[fill] * (width - len(row))] for row in rows])
+
+
+def run(anatomy: Anatomy, ids: Tensor, **inputs: Tensor) -> Tensor:
+    """The model's logits. Inputs go to the embedding's device, and accelerate takes them on from there."""
+    device = anatomy.model.get_input_embeddings().weight.device
+    if device.type == "meta":
+        device = anatomy.weights[-1].value.device
+    inputs = {name: value.to(device) for name, value in inputs.items()}
+    return anatomy.model(input_ids=ids.to(device), use_cache=False, return_dict=True, **inputs).logits
+
+
+def score(anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None = None, grad: bool = True) -> Tensor:
+    """Scores, [query]. With `grad`, autograd records from the lowest measured part up.
+
+    `hidden`, [query, token, width], is what the frozen blocks give, if they have been run already.
+    """
+    places = padded([range(span.start - 1, len(span.inputs)) for span in spans])
+    rows = torch.arange(len(spans))[:, None]
+
+    def start_recording(_: object, args: tuple) -> tuple:
+        torch.set_grad_enabled(grad)
+        first = args[0] if hidden is None else hidden
+        return (first if first.requires_grad else first.detach().requires_grad_(grad), *args[1:])
+
+    def start_at_embedding(_: object, __: object, output: Tensor) -> Tensor:
+        return output if output.requires_grad else output.requires_grad_(grad)
+
+    with ExitStack() as stack:
+        stack.enter_context(torch.set_grad_enabled(grad and anatomy.shared))
+        if anatomy.shared:
+            embedding = anatomy.model.get_input_embeddings()
+            stack.enter_context(embedding.register_forward_hook(start_at_embedding, prepend=True))
+        stack.enter_context(anatomy.blocks[anatomy.frozen].register_forward_pre_hook(start_recording))
+        head = anatomy.model.get_output_embeddings()
+        stack.enter_context(head.register_forward_pre_hook(lambda _, args: args[0][rows, places]))
+        if hidden is not None:
+            for block in anatomy.blocks[: anatomy.frozen]:
+                stack.enter_context(forward_as(block, lambda states, *_, **__: states))
+            stack.enter_context(_only_at(anatomy.blocks[-1].mlp, places, spans))
+        return _sum_over_target(run(anatomy, padded([span.inputs for span in spans])), spans)
+
+
+def _only_at(mlp: Any, places: Tensor, spans: Sequence[Span]) -> Any:
+    """Nothing reads the last block's MLP but the head, so it too can skip all other positions."""
+    forward, rows = mlp.forward, torch.arange(len(spans))[:, None].expand_as(places)
+    real = padded([span.target for span in spans], -1) >= 0
+
+    def at_places(states: Tensor) -> Tensor:
+        output = torch.zeros_like(states)
+        output[rows[real], places[real]] = forward(states[rows, places])[real]
+        return output
+
+    return forward_as(mlp, at_places)
+
+
+def _sum_over_target(logits: Tensor, spans: Sequence[Span]) -> Tensor:
+    targets = padded([span.target for span in spans], -1).to(logits.device)
+    index = targets.clamp(min=0)[..., None]
+    own = logits.gather(-1, index)[..., 0]
+    # The same as log_softmax, but 1 - p keeps its digits when the model is sure of the target.
+    logprobs = F.logsigmoid(own - logits.scatter(-1, index, -torch.inf).logsumexp(-1))
+    scores = (logprobs * (targets >= 0)).sum(-1)
+    foils = torch.tensor([span.foil for span in spans], device=logits.device)
+    if (foils < 0).all():
+        return scores
+    contrast = own[:, 0] - logits[:, 0].gather(-1, foils.clamp(min=0)[:, None])[:, 0]
+    return torch.where(foils >= 0, contrast, scores)
