@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 
 from lpakit.errors import InputError
 
 LETTERS = "pqrs"
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +41,7 @@ class Formula:
         )
         return f"¬({text})" if self.negated else text
 
-    def evaluate(self, atoms: Mapping[str, np.ndarray], negate: Callable, conjoin: Callable) -> np.ndarray:
+    def evaluate(self, atoms: Mapping[str, Value], negate: Callable, conjoin: Callable) -> Value:
         """The formula's value, given a value for each atom and a meaning for NOT and for AND."""
         if not isinstance(self.body, str):
             value = conjoin(*(part.evaluate(atoms, negate, conjoin) for part in self.body))
@@ -91,7 +93,7 @@ class Language:
                 raise InputError(f"{formula} is nested too deeply for {self}. Use truth_classes instead.")
             return self.conjunction[left, right]
 
-        positions = dict(zip(self.atoms, 2 * np.arange(len(self.atoms)), strict=True))
+        positions = {atom: 2 * number for number, atom in enumerate(self.atoms)}
         return int(formula.evaluate(positions, self.negation.__getitem__, conjoin))
 
 

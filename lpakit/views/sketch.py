@@ -58,6 +58,12 @@ def line(x: ArrayLike, y: ArrayLike, colour: str, dash: str = "solid", **more: A
     }
 
 
+def path(points: ArrayLike, colour: str, dash: str = "solid", **more: Any) -> Trace:
+    """A curve through (points, 2)."""
+    x, y = np.transpose(points)
+    return line(x, y, colour, dash, **more)
+
+
 def dots(
     x: ArrayLike, y: ArrayLike, colour: str, symbol: str = "circle", size: int = 11, **more: Any
 ) -> Trace:
