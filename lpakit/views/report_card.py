@@ -3,7 +3,7 @@
 import plotly.graph_objects as go
 
 from lpakit.algebra import SLPReport
-from lpakit.views.sketch import Panel, line, side_by_side
+from lpakit.views.sketch import Panel, side_by_side
 from lpakit.views.theme import BLUE, GREEN, GREY, RED, plain
 
 _SYMMETRIES = {
@@ -41,10 +41,9 @@ def report_card(report: SLPReport, name: str = "") -> go.Figure:
         "marker": {"color": [BLUE, GREY, GREY, GREY]},
         "hoverinfo": "x",
     }
-    labels = list(_SYMMETRIES.values())
-    chance = line([0.25, 0.25], [labels[0], labels[-1]], GREY, "dot", name="unrelated random vectors")
+    ticks = ["0", "25%<br>(chance)", "50%", "75%", "100%<br>(SLP)"]
     axis = {"range": [0, 1.25], "tickvals": [0, 0.25, 0.5, 0.75, 1]}
-    down = {"autorange": "reversed", "showgrid": False}
+    down = {"autorange": "reversed", "showgrid": False, "ticklabelstandoff": 6}
     verdict = "SLP holds" if report.holds else "SLP fails"
     return side_by_side(
         Panel(
@@ -55,8 +54,8 @@ def report_card(report: SLPReport, name: str = "") -> go.Figure:
         ),
         Panel(
             "The gradients, split by symmetry",
-            [shares, chance],
-            {**axis, "tickformat": ".0%", "title": "share of squared length (SLP needs all in blue)"},
+            [shares],
+            {**axis, "ticktext": ticks, "tickangle": 0, "title": "share of squared length"},
             down,
         ),
         gap=0.2,

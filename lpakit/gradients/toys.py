@@ -1,0 +1,83 @@
+"""Two small models of a relation algebra: an ordinary one, and one that propagates by construction.
+
+A toy is any torch module that maps three tensors of indices (heads, relations, tails), each (batch,), to the
+logits (batch,) that those queries are true. Indices follow `algebra.entities` and `algebra.relations`.
+"""
+
+from numbers import Integral
+
+import torch
+from torch import Tensor, nn
+
+from lpakit.algebra import RelationAlgebra
+from lpakit.errors import InputError
+
+
+class MLP(nn.Module):
+    """Embeds head, relation and tail, and passes the three through one tanh layer."""
+
+    def __init__(self, algebra: RelationAlgebra, width: int = 8, hidden: int = 48, seed: int = 0) -> None:
+        super().__init__()
+        _require_positive(width=width, hidden=hidden)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.entities = nn.Embedding(len(algebra.entities), width)
+            self.relations = nn.Embedding(len(algebra.relations), width)
+            self.layers = nn.Sequential(nn.Linear(3 * width, hidden), nn.Tanh(), nn.Linear(hidden, 1))
+        self.double()
+
+    def forward(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        words = [self.entities(heads), self.relations(relations), self.entities(tails)]
+        return self.layers(torch.cat(words, dim=-1)).squeeze(-1)
+
+
+class Factorized(nn.Module):
+    """Scores e_headᵀ M e_tail, where a relation's negation uses -M and its converse uses Mᵀ.
+
+    Negation and converse hold for any parameters. SLP also needs `width`, which defaults to the number of
+    entities, to be no less than that.
+    """
+
+    base: Tensor
+    mix: Tensor
+
+    def __init__(self, algebra: RelationAlgebra, width: int | None = None, seed: int = 0) -> None:
+        super().__init__()
+        width = len(algebra.entities) if width is None else width
+        _require_positive(width=width)
+        base, mix = _tie_relations(algebra)
+        self.register_buffer("base", base)
+        self.register_buffer("mix", mix)
+        generator = torch.Generator().manual_seed(seed)
+        shapes = (len(algebra.entities), width), (int(base.max()) + 1, width, width)
+        self.entities, self.matrices = (
+            nn.Parameter(torch.randn(shape, generator=generator, dtype=torch.float64) / width**0.5)
+            for shape in shapes
+        )
+
+    def forward(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        stored = self.matrices[self.base]
+        tied = self.mix[:, 0, None, None] * stored + self.mix[:, 1, None, None] * stored.mT
+        return torch.einsum("bi,bij,bj->b", self.entities[heads], tied[relations], self.entities[tails])
+
+
+def _tie_relations(algebra: RelationAlgebra) -> tuple[Tensor, Tensor]:
+    """Which stored matrix M each relation uses (relations,), and its weights on M and Mᵀ (relations, 2)."""
+    names, anyone = list(algebra.relations), algebra.entities[0]
+    base, mix = torch.full((len(names),), -1), torch.zeros(len(names), 2, dtype=torch.float64)
+    for index, name in enumerate(names):
+        if base[index] >= 0:
+            continue
+        query, matrix = (anyone, name, anyone), int(base.max()) + 1
+        for side, member in enumerate([query, algebra.reverse(query)]):
+            for sign, (_, relation, _) in [(1, member), (-1, algebra.negate(member))]:
+                base[names.index(relation)] = matrix
+                mix[names.index(relation), side] = sign
+    # A symmetric relation is its own converse, so it has both weights and gets the mean of M and Mᵀ.
+    return base, mix / mix.abs().sum(dim=1, keepdim=True)
+
+
+def _require_positive(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, Integral) or size < 1:
+            raise InputError(f"{name} must be a whole number of at least 1, not {size!r}.")
