@@ -13,8 +13,10 @@ from lpakit.views.theme import BLUE, GREY, RED, SIGNED, figure, plain
 Spec = dict[str, Any]
 Point = Sequence[float] | np.ndarray
 HIDDEN = {"visible": False}
-# Cells that carry text stay pale, so that the theme's grey reads on them.
-PALE = [[0.0, "rgba(213,94,0,0.4)"], [0.5, "rgba(150,150,150,0.12)"], [1.0, "rgba(86,180,233,0.55)"]]
+# The theme's scale, with its hues kept until close to zero: these grids are read by sign.
+VIVID = [SIGNED[0], [0.46, "rgba(213,94,0,0.16)"], SIGNED[1], [0.54, "rgba(0,114,178,0.16)"], SIGNED[2]]
+# Cells that carry text stay pale, so that the theme's grey reads on them. An outline gives their colour.
+PALE = [[0.0, "rgba(213,94,0,0.2)"], [0.5, "rgba(150,150,150,0.12)"], [1.0, "rgba(0,114,178,0.2)"]]
 
 
 @dataclass(frozen=True)
@@ -66,14 +68,16 @@ def grid(
     square: bool = True,
     width: float = 1,
 ) -> Panel:
-    """A matrix: blue is positive and red negative, in full at `limit`. `axes` names the rows and columns."""
+    """A matrix, blue if positive and orange if negative, in full at `limit`. `axes` is (rows, columns)."""
     z = np.asarray(values, dtype=float).round(4)
     limit = limit or np.abs(z).max() or 1
     gap = 2 if max(z.shape) <= 20 else 0
     cells = {"type": "heatmap", "z": z, "zmin": -limit, "zmax": limit, "xgap": gap, "ygap": gap}
-    cells |= {"colorscale": SIGNED, "showscale": False, "hovertemplate": "%{z:.2f}<extra></extra>"}
+    cells |= {"colorscale": VIVID, "showscale": False, "hovertemplate": "%{z:.2f}<extra></extra>"}
     if text is not None:
         cells |= {"text": text, "texttemplate": "%{text}", "textfont_color": GREY, "colorscale": PALE}
+        marked = np.argwhere(np.abs(z) > limit / 20)
+        over = [*(box(i + 0.05, j + 0.05, 0.9, 0.9, BLUE if z[i, j] > 0 else RED) for i, j in marked), *over]
     x = _axis(columns, axes[1]) | {"range": [-0.5, z.shape[1] - 0.5]}
     y = _axis(rows, axes[0]) | {"range": [z.shape[0] - 0.5, -0.5]}
     return Panel(title, [cells, *over], x, y, square, width)
@@ -89,12 +93,12 @@ def tables(names: Sequence[str], titles: Sequence[str], matrices: Any, **more: A
 
 def _axis(labels: Sequence[str], title: str) -> Spec:
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [plain(label) for label in labels]}
-    ticks |= {"showticklabels": bool(labels), "tickfont_size": 11}
+    ticks |= {"showticklabels": bool(labels), "tickfont_size": 11, "ticks": ""}
     return {"showgrid": False, "zeroline": False, "title": {"text": title, "standoff": 6}, **ticks}
 
 
 def signed_bars(values: ArrayLike, names: Sequence[str], **more: Any) -> Spec:
-    """Upright bars, blue if positive and red if negative."""
+    """Upright bars, blue if positive and orange if negative."""
     heights = np.asarray(values, dtype=float).round(4)
     colours = [BLUE if height >= 0 else RED for height in heights]
     return {"type": "bar", "x": list(names), "y": heights, "marker_color": colours, **more}
@@ -107,7 +111,7 @@ def line(points: Sequence[Point], colour: str = GREY, width: float = 2, dash: st
     return {"type": "scatter", "x": x, "y": y, "mode": "lines", "line": style, "hoverinfo": "skip"}
 
 
-def box(top: int, left: int, height: int, width: int, colour: str = GREY) -> Spec:
+def box(top: float, left: float, height: float, width: float, colour: str = GREY) -> Spec:
     """An outline round some cells of a grid."""
     corners = np.array([(0, 0), (width, 0), (width, height), (0, height), (0, 0)]) + (left - 0.5, top - 0.5)
     return line(corners.tolist(), colour)

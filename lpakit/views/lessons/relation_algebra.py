@@ -10,7 +10,7 @@ from lpakit.algebra import CAST, Query, Relation, RelationAlgebra, example_algeb
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider, toggle
 from lpakit.views.panels import Panel, arrange, arrows, box, grid, labels, line, sketch, tables
-from lpakit.views.theme import BLUE, FAINT, GREEN, ORANGE, RED, plain
+from lpakit.views.theme import BLUE, FAINT, GREEN, RED, plain
 
 _EDGES = [("Bo", "Ann"), ("Cy", "Bo"), ("Ann", "Bo"), ("Bo", "Cy"), ("Ann", "Ann")]
 
@@ -36,10 +36,9 @@ def _draw_operations(**edges: bool) -> View:
     four = [r, r.negate(), r.converse(), r.converse().negate()]
     titles = ["r", "its negation", "its converse", "both at once"]
     grids = tables(r.entities, titles, [relation.matrix for relation in four], limit=1)
-    grids[0].y["title"]["standoff"] = 0
     symmetric = "r is its own converse" if r == r.converse() else "r differs from its converse"
     caption = f"{symmetric}, so the four grids show {len(set(four))} different relations."
-    return arrange([_network(r), *grids], height=270, gap=0.04, margin={"l": 10, "t": 35}), caption
+    return arrange([_network(r), *grids], height=245, gap=0.045, margin={"l": 10, "t": 35}), caption
 
 
 def explore_operations() -> Explorer:
@@ -78,7 +77,7 @@ def explore_composition(*base: Relation) -> Explorer:
             ("head", "tail"),
             limit=1,
             text=np.where(counts, counts.astype(str), ""),
-            over=[box(row[head], 0, 1, len(names), ORANGE)],
+            over=[box(row[head], 0, 1, len(names), GREEN)],
         )
         routes = [f"{tail} through {' or '.join(links)}" for tail, links in found.items() if links]
         return arrange(
@@ -94,9 +93,9 @@ def explore_composition(*base: Relation) -> Explorer:
     )
 
 
-def family_square(algebra: RelationAlgebra, query: Query) -> go.Figure:
+def family_square(algebra: RelationAlgebra, triple: tuple[str, str, str]) -> go.Figure:
     """A query's family at the corners of a square, whose sides are the two operations."""
-    turned = algebra.reverse(query)
+    query, turned = Query(*triple), algebra.reverse(triple)
     corners = {(0, 1): query, (1, 1): turned, (0, 0): algebra.negate(query), (1, 0): algebra.negate(turned)}
     traces = []
     for place, member in corners.items():

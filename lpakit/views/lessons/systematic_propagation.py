@@ -46,7 +46,7 @@ def _draw_updates(negation: float, noise: float) -> View:
         traces = [dots | {"marker": {"color": BLUE, "size": 5, "opacity": 0.6}, "hoverinfo": "skip"}]
         if slope:
             traces.insert(0, line([(-3, -3 * slope), (3, 3 * slope)], ORANGE, dash="dash"))
-        x = {"title_text": "Δs of parent_of(Ann, Bo)", "range": [-3, 3], "dtick": 2}
+        x = {"title": {"text": "Δs of parent_of(Ann, Bo)", "standoff": 6}, "range": [-3, 3], "dtick": 2}
         y = {"title": {"text": f"Δs of {other}", "standoff": 2}, "range": [-3, 3], "dtick": 2}
         panels.append(Panel(title, traces, x, y, square=True))
     wrong = np.mean(mine * changes[algebra.index(others[0][1])] > 0)
@@ -70,10 +70,10 @@ def product_picture(algebra: RelationAlgebra, vectors: np.ndarray) -> go.Figure:
     count, dimension = vectors.shape
     panels = [
         grid("signs", signs, names, axes=("", "family"), width=count),
-        sketch("", [labels([(0, 0.75)], ["×"])], (-1, 1), (-1, 1)),
-        grid("vectors", vectors, axes=("family", "coordinate"), width=dimension),
-        sketch("", [labels([(0, 0.75)], ["="])], (-1, 1), (-1, 1)),
-        grid("features", signs @ vectors, axes=("query", "coordinate"), width=dimension),
+        sketch("", [labels([(0, 0.75)], ["×"], textfont={"size": 28})], (-1, 1), (-1, 1), width=3),
+        grid("vectors", vectors, axes=("family", "coordinate"), limit=1.5, width=dimension),
+        sketch("", [labels([(0, 0.75)], ["="], textfont={"size": 28})], (-1, 1), (-1, 1), width=3),
+        grid("features", signs @ vectors, axes=("query", "coordinate"), limit=1.5, width=dimension),
     ]
     return arrange(panels, height=430, gap=0.02, margin={"t": 35})
 
@@ -85,11 +85,11 @@ def _draw_conditions(negation: float, converse: float, noise: float, dimension: 
     unit = features[_by_family(algebra)]
     unit /= np.linalg.norm(unit, axis=1, keepdims=True).clip(1e-12)
     cosines = grid(
-        "Cosines: blue +1, red −1",
+        "Cosines: blue +1, orange −1",
         unit @ unit.T,
         axes=("query, sorted by family", "query, sorted by family"),
         limit=1,
-        over=[box(0, 0, 4, 4, ORANGE)],
+        over=[box(0, 0, 4, 4, GREEN)],
     )
     rules = {"negation": report.negation, "converse": report.converse, "independence": report.independence}
     bars: Spec = {
@@ -117,8 +117,9 @@ def explore_conditions() -> Explorer:
     )
 
 
-def _draw_kernel(dimension: int, count: int) -> View:
+def _draw_kernel(missing: int, count: int) -> View:
     algebra = example_algebra(count)
+    dimension = len(algebra.families()) - missing
     kernel, families = split_kernel(algebra, _features(algebra, dimension)), algebra.family_rows()
     # Rewritten so that each row ties one member of a family to its representative.
     within = [
@@ -128,7 +129,7 @@ def _draw_kernel(dimension: int, count: int) -> View:
     basis = np.vstack([*within, across])[:, _by_family(algebra)]
     outlines = [box(3 * place, 4 * place, 3, 4) for place in range(len(families))]
     if len(across):
-        outlines.append(box(len(basis) - len(across), 0, len(across), basis.shape[1], ORANGE))
+        outlines.append(box(len(basis) - len(across), 0, len(across), basis.shape[1], GREEN))
     axes = ("dependency", "weight on each query, sorted by family")
     panel = grid("A basis of the kernel", basis, axes=axes, limit=1, over=outlines)
     caption = f"{len(families)} families in {dimension} dimensions. {kernel!r}"
@@ -137,7 +138,9 @@ def _draw_kernel(dimension: int, count: int) -> View:
 
 def explore_kernel() -> Explorer:
     """Every linear dependency among the features, as the dimensions run short."""
-    return Explorer(_draw_kernel, dimension=slider("dimensions", 1, 10, 4), count=slider("entities", 2, 3, 2))
+    return Explorer(
+        _draw_kernel, missing=slider("missing dimensions", 0, 3, 0), count=slider("entities", 2, 4, 2)
+    )
 
 
 def _draw_edit(selective: bool, overlap: float, count: int) -> View:
@@ -155,7 +158,7 @@ def _draw_edit(selective: bool, overlap: float, count: int) -> View:
         | {"name": name, "marker_color": colour, "showlegend": True}
         for name, mask, colour in [("the edited family", inside, BLUE), ("other families", ~inside, ORANGE)]
     ]
-    x = {"title_text": "family (four queries each)", "dtick": 1 if count < 5 else 5}
+    x = {"title": {"text": "family (four queries each)", "standoff": 6}, "dtick": 1 if count < 5 else 5}
     scores = Panel("Every query's change", bars, x, {"title_text": "Δs", "range": [-1.1, 1.1]}, width=1.7)
     cosines = vectors @ vectors[target]
     nearest = np.argsort(np.abs(cosines))[-2]
@@ -167,17 +170,17 @@ def _draw_edit(selective: bool, overlap: float, count: int) -> View:
     ]
     traces += [
         line([-1.2 * other[::-1] * (1, -1), 1.2 * other[::-1] * (1, -1)], GREY, 1, "dot"),
-        labels([mine], ["edited"], BLUE, textposition="top center"),
-        labels([other], ["nearest other"], ORANGE, textposition="top center"),
-        labels([step], ["Δθ"], GREEN, textposition="bottom center"),
+        labels([mine + (0.05, 0)], ["edited"], BLUE, textposition="middle right"),
+        labels([other + (0, 0.05)], ["most alike"], ORANGE, textposition="top center"),
+        labels([step - (0, 0.08)], ["Δθ"], GREEN, textposition="bottom center"),
     ]
-    picture = sketch("Two of the features", traces, (-0.9, 1.3), (-1, 1.2), square=True)
+    picture = sketch("Two of the features", traces, (-0.6, 1.5), (-1, 1.2), square=True)
     caption = (
         f"SLP {'holds' if check_slp(algebra, features) else 'fails'}. {families[target][0]} rises by "
         f"{changes[inside][0]:.2f}, and the largest change in another family is "
         f"{np.abs(changes[~inside]).max():.2f}. The update has length {np.linalg.norm(update):.2f}."
     )
-    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": -0.22}
+    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": -0.25}
     return arrange([picture, scores], height=360, margin={"l": 10, "t": 35}, legend=legend), caption
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import plotly.graph_objects as go
 from scipy.linalg import helmert
 
-from lpakit.algebra import CAST, example_algebra, factorize, random_slp_features, rho
+from lpakit.algebra import CAST, Query, example_algebra, factorize, random_slp_features, rho
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider
 from lpakit.views.panels import Panel, arrange, arrows, box, grid, labels, line, signed_bars, sketch, tables
-from lpakit.views.theme import BLUE, COLOURS, GREEN, GREY, ORANGE, PINK
+from lpakit.views.theme import BLUE, COLOURS, GREEN, GREY, ORANGE, PINK, plain
 
 # Where each renaming sends Ann, Bo and Cy.
-_RENAMINGS = {
+_RENAMINGS: dict[str, tuple[int, ...]] = {
     "nothing": (0, 1, 2),
     "Ann↔Bo": (1, 0, 2),
     "Bo↔Cy": (0, 2, 1),
@@ -35,16 +35,15 @@ def _draw_group(first: str, second: str) -> View:
         traces.append(arrows(ends, colour, 3))
     traces.append(labels([(0.5, -0.5), (1.5, -0.5)], [f"first: {first}", f"then: {second}"]))
     wires = sketch("Follow each name", traces, (-0.2, 2.2), (2.5, -0.9))
-    same = np.array(table) == table[row][column]
+    chosen = np.outer(np.eye(6)[row], np.eye(6)[column])
     products = grid(
         "Every pair of renamings",
-        same,
+        chosen,
         names,
         names,
         ("first", "then"),
         limit=1,
         text=table,
-        over=[box(row, column, 1, 1, ORANGE)],
         square=False,
         width=1.3,
     )
@@ -61,6 +60,21 @@ def explore_group() -> Explorer:
     )
 
 
+def commuting_square(query: Query, renamed: Query, feature: np.ndarray, image: np.ndarray) -> go.Figure:
+    """Two queries above their features, with a renaming along the top and its matrix along the bottom."""
+    limit = np.abs([feature, image]).max()
+    traces = [labels([(0, 1), (1, 1)], [f"<b>{plain(name)}</b>" for name in (query, renamed)], BLUE)]
+    for x, vector in enumerate([feature, image]):
+        strip = grid("", [vector], limit=limit).traces[0]
+        traces.append(strip | {"x": x + np.linspace(-0.3, 0.3, len(vector) + 1), "y": [-0.1, 0.1]})
+    across, down = [((0.34, y), (0.66, y)) for y in (0, 1)], [((x, 0.82), (x, 0.2)) for x in (0, 1)]
+    words = ["rename by σ", "multiply by ρ(σ)", "feature", "feature"]
+    traces += [arrows(across, GREEN), arrows(down, GREY)]
+    traces.append(labels([(0.5, 1.15), (0.5, 0.15), (0.09, 0.52), (1.09, 0.52)], words))
+    square = sketch("", traces, (-0.4, 1.4), (-0.2, 1.3))
+    return arrange([square], height=200, margin=dict.fromkeys("tblr", 5))
+
+
 def _draw_invariants(ann: float, bo: float, cy: float) -> View:
     vector = np.array([ann, bo, cy])
     mean, names = np.full(3, vector.mean()), CAST[:3]
@@ -75,7 +89,7 @@ def _draw_invariants(ann: float, bo: float, cy: float) -> View:
     traces = [line([(0, 0), 5.5 * axis], GREY, 1, "dot") for axis in plane]
     traces += [
         labels([*(6.4 * plane)], names),
-        arrows([((0, 0), image) for image in images[1:] if np.abs(image).max() > 1e-9], ORANGE),
+        arrows([((0, 0), image) for image in images[1:] if np.abs(image).max() > 1e-9], PINK),
         arrows([((0, 0), images[0])] if np.ptp(vector) else [], GREEN, 3),
     ]
     panels.append(
@@ -118,9 +132,10 @@ def _draw_blocks(move: str, count: int, sign: int) -> View:
         ),
         grid("ρ in block coordinates", unscrambled, axes=("output", "input"), limit=1, over=outlines),
     ]
-    shapes = np.array([str(list(block.shape)) for block in blocks])
-    centres = {shape: (starts + (sizes - 1) / 2)[shapes == shape].mean() for shape in shapes}
-    panels[1].y.update(tickvals=[*centres.values()], ticktext=[*centres], showticklabels=True, side="right")
+    shapes = [str(list(block.shape)) for block in blocks]
+    # The two averages come first and are one row each, so they share a label.
+    centres = [0.5, *(starts + (sizes - 1) / 2)[2:]]
+    panels[1].y.update(tickvals=centres, ticktext=shapes[1:], showticklabels=True, side="right")
     panels[1].y["title"]["text"] = "shape"
     caption = f"{len(matrix)} dimensions split into {len(blocks)} blocks: {' + '.join(map(str, sizes))}."
     return arrange(panels, height=420, margin={"t": 35, "r": 80}), caption
@@ -130,7 +145,7 @@ def explore_blocks() -> Explorer:
     """One matrix of the representation, before and after the change of basis."""
     return Explorer(
         _draw_blocks,
-        move=choice("renaming", ["swap Ann and Bo", "everyone forward", "reverse the order", "nothing"]),
+        move=choice("renaming", ["everyone forward", "swap Ann and Bo", "reverse the order", "nothing"]),
         count=slider("entities", 2, 8, 4),
         sign=slider("sign ε", -1, 1, 1, 2),
     )
@@ -145,8 +160,8 @@ def shape_gallery(table: np.ndarray) -> go.Figure:
         scores = (block.features() @ table.ravel()).reshape(algebra.shape)
         parts[block.shape] = parts[block.shape] + scores[:, 0]
     titles = ["a table", *(f"{'+' if place else '='} {list(shape)}" for place, shape in enumerate(parts))]
-    panels = tables(algebra.entities, titles, [table, *parts.values()], limit=0.7 * np.abs(table).max())
-    return arrange(panels, height=260, gap=0.025, margin={"t": 35})
+    panels = tables(algebra.entities, titles, [table, *parts.values()], limit=0.6 * np.abs(table).max())
+    return arrange(panels, height=230, gap=0.025, margin={"t": 35})
 
 
 def _draw_factors(number: int, count: int, coordinate: str) -> View:
@@ -180,7 +195,7 @@ def proof_map() -> go.Figure:
         ("SLP", "dependencies are<br>only logical", "Lemma 3", BLUE),
         ("renaming", "keeps every<br>dependency", "Lemmas 4, 5", GREEN),
         ("matrices", "so it acts linearly<br>on features", "Lemmas 6, 7", GREEN),
-        ("blocks", "which all split<br>the same way", "Maschke, Lemma 8", PINK),
+        ("blocks", "one basis splits<br>all those matrices", "Maschke, Lemma 8", PINK),
         ("factors", "pair × relation<br>in each block", "Lemma 9", ORANGE),
     ]
     traces = [arrows([((x + 0.3, 1), (x + 0.7, 1)) for x in range(len(steps) - 1)], GREY)]
