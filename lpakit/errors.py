@@ -1,4 +1,4 @@
-"""The error and the warning that lpakit addresses to its user."""
+"""The errors and the warning that lpakit addresses to its user."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,6 +11,10 @@ class InputError(ValueError):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return [f"InputError: {self}"]
+
+
+class NotebookFailed(RuntimeError):
+    """A notebook stopped. The message is its own error."""
 
 
 class Notice(UserWarning):

@@ -25,12 +25,14 @@ SHAPE = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 4, "m
 GATED = {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
 KINDS = {
     "qwen3": GATED,
-    "qwen3_moe": GATED | {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 16, "norm_topk_prob": True},
+    "qwen3_moe": GATED
+    | {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 16, "norm_topk_prob": True},
     "olmo3": GATED,
     "llama": GATED,
     "gpt2": {},
     "gpt_neox": {"intermediate_size": 48},
-    "gemma2": GATED | {"final_logit_softcapping": 3.0, "attn_logit_softcapping": 2.0, "attn_implementation": "eager"},
+    "gemma2": GATED
+    | {"final_logit_softcapping": 3.0, "attn_logit_softcapping": 2.0, "attn_implementation": "eager"},
     "qwen2": GATED,
     "olmo2": GATED,
     "mistral": GATED,
@@ -41,7 +43,10 @@ KINDS = {
 def tiny_tokenizer():
     pairs = load_pairs()
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer.pre_tokenizer, tokenizer.decoder = (
+        pre_tokenizers.ByteLevel(add_prefix_space=False),
+        decoders.ByteLevel(),
+    )
     trainer = trainers.BpeTrainer(
         vocab_size=VOCABULARY - 10,
         special_tokens=["<s>", "</s>"],
@@ -54,7 +59,9 @@ def tiny_tokenizer():
 
 def tiny_model(kind="qwen3", tied=True, **changes):
     tokens = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
-    config = AutoConfig.for_model(kind, **SHAPE | tokens | KINDS.get(kind, {}) | changes, tie_word_embeddings=tied)
+    config = AutoConfig.for_model(
+        kind, **SHAPE | tokens | KINDS.get(kind, {}) | changes, tie_word_embeddings=tied
+    )
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(config).eval()
     with torch.no_grad():  # norms and biases start at 1 and 0, which would hide mistakes
