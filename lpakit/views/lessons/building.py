@@ -120,8 +120,10 @@ def draw_penalty(summary: pd.DataFrame, cosines: dict[float, np.ndarray], streng
         ("negation", ORANGE, "diamond"),
     ]:
         sizes = np.where(summary.index == strength, 15, 7)
-        marks = {"mode": "lines+markers", "marker": {"symbol": symbol, "size": sizes, "opacity": 1}}
-        curves.append(line(strengths, summary[name].to_numpy(), colour, name=name) | marks)
+        marker = {"symbol": symbol, "size": sizes, "opacity": 1, "line": {"width": 0}}
+        curves.append(
+            line(strengths, summary[name].to_numpy(), colour, name=name, mode="lines+markers", marker=marker)
+        )
     picture = side_by_side(
         Panel(
             f"Every query, at λ = {strength:g}",

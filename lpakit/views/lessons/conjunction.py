@@ -113,7 +113,7 @@ def draw_stability(encoding: str, context: str, four_terms: bool) -> View:
         total = rows.sum(axis=0)
         zero.append(np.allclose(total, 0))
         worlds = _coordinates(language, len(total))
-        heat = _heat(np.vstack([rows, total]), worlds, [*names, "<b>sum</b>"], True, 3.5)
+        heat = _heat(np.vstack([rows, total]), worlds, [*names, "<b>sum</b>"], True, 5.5)
         axes = {**_GRID, "title": "world (truth of p, then q)"}, {**_GRID, "autorange": "reversed"}
         panels.append(Panel(f"{title}: the sum is {'zero' if zero[-1] else 'not zero'}", [heat], *axes))
     if not zero[0]:
@@ -189,10 +189,10 @@ def draw_switchboard(atoms: int, **switches: bool) -> View:
     x["tickfont"] = {"size": 13 if atoms < 3 else 10}
     y = {**_GRID, "title": f"world ({', '.join(language.atoms)})", "autorange": "reversed"}
     first, *rounds = solutions.nullities
-    story = f"One of them is shown: {WITNESSES[dropped[0]]}." if dropped else "Every feature is zero."
-    caption = f"Of {len(language.formulas)} unknowns, {first} are free before kernel stability is applied."
+    story = f"One solution is shown: {WITNESSES[dropped[0]]}." if dropped else "Every feature is zero."
+    caption = f"Of {len(language.formulas)} unknowns, the plain equations leave {first} free."
     if rounds:
-        caption += f" It leaves {', and applied again leaves '.join(map(str, rounds))}."
+        caption += f" Kernel stability leaves {', and applied again leaves '.join(map(str, rounds))}."
     return side_by_side(Panel(title, [heat], x, y), height=330), f"{caption}\n{story}"
 
 
@@ -284,7 +284,7 @@ def draw_escape(encoding: str, atoms: int) -> View:
         Panel(
             "Its features", [{**heat, "ygap": 2 * (atoms < 3)}], {**_GRID, "title": "world"}, {**down, **rows}
         ),
-        gap=0.22,
+        gap=0.26,
         height=420,
     )
     return picture, f"{len(names)} formulas span {np.linalg.matrix_rank(features)} dimensions."

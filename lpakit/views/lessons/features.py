@@ -175,7 +175,7 @@ def explore_equivariance() -> Explorer:
     return Explorer(
         draw_equivariance,
         angle=slider("angle from φ(q) to φ(¬q) (°)", 0, 180, 32, 2),
-        direction=slider("direction of the step (°)", 0, 360, 335, 5),
+        direction=slider("direction of the step (°)", 0, 360, 345, 5),
     )
 
 
