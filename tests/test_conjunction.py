@@ -1,6 +1,7 @@
 """Section 4 against closed forms, and against the reference values where those are at hand."""
 
 import json
+from functools import cache
 from itertools import product
 from math import comb
 from pathlib import Path
@@ -32,6 +33,7 @@ def broken(language, features):
     return [name for name, error in violations(language, features).items() if error]
 
 
+@cache
 def class_values(k):
     language = CLASSES[k]
     both = ["negation", "kernel_stability"]

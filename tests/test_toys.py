@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,7 @@ class Returning(nn.Linear):
         return self.function(self.bias * heads)
 
 
+@cache
 def ranks(case):
     algebra = example_algebra(6, *map(bool, CASES[case]))
     return [check_slp(algebra, gradient_features(algebra, Factorized(algebra, d))).rank for d in range(1, 8)]
