@@ -146,6 +146,14 @@ def test_ripples_agree_with_autograd_and_a_plain_step(tied_head):
         np.testing.assert_allclose(rows.length**2, steps @ gram[np.ix_([2, 0], [2, 0])] @ steps, rtol=1e-3)
 
 
+def test_ripples_name_the_foil_and_report_a_logit_difference():
+    model, query = tiny_model(), ("Plato wrote in", "the", "a")
+    table = ripples(probe_of(model), {"plain": QUERIES[0], "contrast": query}, {"contrast": 0.01})
+    assert list(table.foil.fillna("")) == ["", "a"]
+    assert table.before[1] == pytest.approx(plain_score(model, *query).item(), abs=1e-4)
+    assert table.actual[1] == pytest.approx(0.01, rel=0.02)
+
+
 def test_the_error_of_the_prediction_is_of_second_order():
     table = ripples(probe_of(tiny_model()), NAMED, {"q0": 1}, sizes=[0.2, 0.4])
     small, large = (table.actual - table.predicted).abs().groupby(table["size"]).max()

@@ -76,7 +76,8 @@ def ripples(
 
     Both are keyed by names of your choice. One change alone gives a plain gradient step. The update is
     multiplied by each of `sizes` in turn. There is a row for each size and query, with the columns size,
-    query, prompt, target, asked (empty if nothing was), before, predicted, actual and length (the update's).
+    query, prompt, target, foil (if any query has one), asked (empty if nothing was), before, predicted,
+    actual and length (the update's).
     """
     if not isinstance(queries, Mapping) or not isinstance(changes, Mapping) or not changes:
         raise InputError("Name the queries and a change: {'fact': (prompt, target)} and {'fact': 1}.")
@@ -89,6 +90,7 @@ def ripples(
     steps = solve_steps(gram[np.ix_(given, given)], wanted)
     scores = _scorer(probe, texts)
     before = scores()
+    foils = [text[2] if len(text) == 3 else None for text in texts]
     tables = []
     for size in factors:
         with edited(probe, [texts[number] for number in given], size * steps):
@@ -98,6 +100,7 @@ def ripples(
             "query": list(queries),
             "prompt": [text[0] for text in texts],
             "target": [text[1] for text in texts],
+            **({"foil": foils} if any(foils) else {}),
             "asked": [size * changes.get(name, np.nan) for name in queries],
             "before": before,
             "predicted": size * gram[:, given] @ steps,

@@ -35,7 +35,7 @@ LOGIC = {
     ),
 }
 _COLOURS = {"should rise": BLUE, "should fall": ORANGE, "should stay": PINK, "actual": SKY}
-_BELOW = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0.5, "xanchor": "center"}
+_BELOW = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0}
 _EXAMPLE = "Eiffel Tower"
 
 
@@ -98,6 +98,7 @@ def ripple_bars(rows: pd.DataFrame, title: str, mark_given: bool = False) -> go.
     notes = [{"text": "<b>probability</b>", "y": -0.85, **edge}] + [
         {"text": plain(f"{_percent(row.before)} → {_percent(row.before + row.actual)}"), "y": place, **edge}
         for place, row in enumerate(rows.itertuples())
+        if pd.isna(getattr(row, "foil", None))  # a logit difference is no log-probability
     ]
     shapes = []
     if mark_given:
@@ -113,7 +114,7 @@ def ripple_bars(rows: pd.DataFrame, title: str, mark_given: bool = False) -> go.
         height=170 + 38 * len(rows),
         title=plain(title),
         barmode="overlay",
-        legend=_BELOW,
+        legend={**_BELOW, "xref": "container", "x": 0.5, "xanchor": "center", "yanchor": "bottom"},
         annotations=notes,
         shapes=shapes,
         margin={"r": 140, "t": 40, "b": 80},
@@ -200,8 +201,8 @@ def breakdown(model: str, subject: str) -> go.Figure:
         curves.append({**line, "y": before + np.r_[0, rows.predicted], **dashed})
     key = {"type": "scatter", "x": [None], "y": [None], "mode": "lines", "showlegend": True}
     curves.append({**key, "name": "predicted", "line": {"color": GREY, "dash": "dash", "width": 1.5}})
-    ceiling = {"text": ["ceiling: probability 1"], "mode": "text", "textposition": "top right"}
-    curves.append({"type": "scatter", "x": [0], "y": [0], "hoverinfo": "skip", **ceiling})
+    ceiling = {"x": [0, 10], "y": [0, 0], "line": {"color": GREY, "dash": "dot"}}
+    curves.append({**key, "name": "probability 1", **ceiling})
     errors = worst_errors(table)
     lines = [
         {
@@ -225,13 +226,13 @@ def breakdown(model: str, subject: str) -> go.Figure:
                 f"{plain(fact.prompt)} <i>{plain(fact.target)}</i>",
                 curves,
                 {"title": "step size", "zeroline": False},
-                {"title": "log-probability", "range": [lowest - 0.5, 0.25 * -lowest], "zerolinewidth": 2},
+                {"title": "log-probability", "range": [lowest - 0.5, 0.25 * -lowest], "zeroline": False},
             ),
             Panel(
-                f"All {len(errors)} edits, with this one in red",
+                f"All {len(errors)} edits, with this one in colour",
                 lines,
                 sizes,
-                {"title": "worst miss, as a share of the step", **shares},
+                {"title": "worst miss ÷ step size", **shares},
             ),
         ],
         gap=0.13,
@@ -263,9 +264,13 @@ def mean_ripples(update: str, size: float) -> go.Figure:
     table = table[table["size"] == size]
     given = set(table["query"][table.asked.notna()]) if update == "chosen" else set()
     names = [f"<b>{name} (given)</b>" if name in given else name for name in LOGIC]
-    panels = []
-    for model, rows in table.groupby("model", sort=False):
-        means = pd.DataFrame([interval(rows[rows["query"] == name], "ripple") for name in LOGIC])
+    summaries = {
+        model: pd.DataFrame([interval(rows[rows["query"] == name], "ripple") for name in LOGIC])
+        for model, rows in table.groupby("model", sort=False)
+    }
+    reach = 1.1 * max(1, *(means[["low", "high"]].abs().max(axis=None) for means in summaries.values()))
+    panels: list[Panel] = []
+    for model, means in summaries.items():
         bars = [
             {
                 "type": "bar",
@@ -285,7 +290,6 @@ def mean_ripples(update: str, size: float) -> go.Figure:
             }
             for kind, part in means.groupby(np.array(list(LOGIC.values())), sort=False)
         ]
-        reach = 1.1 * max(1, -means.low.min(), means.high.max())
         x = {"title": "actual change ÷ step size", "range": [-reach, reach]}
         y = {"tickvals": list(means.index), "ticktext": names, "showticklabels": not panels}
         y |= {"range": [len(names) - 0.5, -0.5], "showgrid": False, "zeroline": False}
@@ -300,6 +304,22 @@ def mean_ripples(update: str, size: float) -> go.Figure:
 def explore_mean_ripples() -> Explorer:
     sizes = list(stored_edits("gradient")["size"].unique())
     return Explorer(lambda size: mean_ripples("gradient", size), size=_notches(sizes, sizes[0]))
+
+
+def chosen_record() -> pd.DataFrame:
+    """For each model: the chosen update's median length in gradient steps, and counts of edits that rose."""
+    table = stored("edits")
+    lengths = table[table["size"] == 1].pivot_table("length", ["model", "subject"], "update")
+    chosen = table[table["update"] == "chosen"]
+    rose = chosen.assign(rose=chosen.actual > 0).pivot_table(
+        "rose", "model", ["query", "size"], aggfunc="sum"
+    )
+    columns = {
+        "times as long": (lengths.chosen / lengths.gradient).groupby("model").median().round().astype(int),
+        "paraphrase rose (size 0.1)": rose["paraphrase", 0.1],
+        "fact rose (size 1)": rose["fact", 1],
+    }
+    return pd.DataFrame(columns).rename(index=short_name).rename_axis(None)
 
 
 def stored_cosines() -> go.Figure:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,9 @@ from lpakit.runs.reference import stored
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, choice, toggle
 from lpakit.views.live import ModelChooser, name_of
-from lpakit.views.panels import arrange, box, grid
+from lpakit.views.panels import Panel, Spec, arrange, box, grid, line
 from lpakit.views.report_card import report_card
-from lpakit.views.theme import plain
+from lpakit.views.theme import BLUE, GREY, ORANGE, plain
 
 _CITIES = ["Oslo", "Paris", "Rome"]
 # Every stored comparison has its queries in the order of this one's.
@@ -56,14 +57,14 @@ def cosine_grids() -> go.Figure:
     outlines = [box(4 * place, 4 * place, 4, 4) for place in range(len(families))]
     grams = {"What SLP asks, inside the boxes": signs @ signs.T}
     grams |= {f"Measured: {score}": stored_gram(score) for score in ("cloze", "yes or no")}
-    panels = []
+    panels: list[Panel] = []
     for title, gram in grams.items():
         lengths = np.sqrt(np.diag(gram))
         cosines = (gram / np.outer(lengths, lengths))[np.ix_(order, order)]
         axes = ("" if panels else "query", "query, family by family")
         panels.append(grid(title, cosines, axes=axes, limit=1, over=outlines))
     title = f"{short_name(SMALL)}, stored: cosines of all {len(order)} queries (blue is +1, orange is −1)"
-    return arrange(panels, height=420, gap=0.04, title=title, margin={"t": 80, "b": 30})
+    return arrange(panels, height=370, gap=0.04, title=title, margin={"t": 80, "b": 30})
 
 
 def explore_card(
@@ -79,7 +80,7 @@ def explore_card(
     def draw(probe: GradientProbe, score: str, centred: bool, also: bool) -> tuple[go.Figure, str]:
         if (key := (repr(probe), score, also)) not in grams:
             word = " also " if also else " not "
-            queries = [(query[0].replace(" not ", word), *query[1:]) for query in wordings[score]]
+            queries: list[Any] = [(query[0].replace(" not ", word), *query[1:]) for query in wordings[score]]
             grams[key] = probe.gram(queries)
         report = _report(algebra, grams[key], centred)
         caption = f"{report.equivariant_share:.1%} of the squared length has the symmetry that SLP requires."
@@ -92,6 +93,38 @@ def explore_card(
         centred=toggle("remove the mean feature"),
         also=toggle("“also” in place of “not”"),
     )
+
+
+def share_dots() -> go.Figure:
+    """The SLP share of each stored comparison, under four readings, against chance."""
+    readings = {
+        "cloze": ("cloze", "not", "share"),
+        "<b>yes or no</b>": ("yes or no", "not", "share"),
+        "… with the mean removed": ("yes or no", "not", "centred"),
+        "… and “also” for “not”": ("yes or no", "also", "centred"),
+    }
+    panels: list[Panel] = []
+    for model, shares in stored_shares().groupby("model", sort=False):
+        chance = line([(0.25, -0.5), (0.25, len(readings) - 0.5)], GREY, dash="dot")
+        traces: list[Spec] = [{**chance, "name": "chance", "showlegend": not panels}]
+        for place, (score, word, column) in enumerate(readings.values()):
+            rows = shares[(shares.score == score) & (shares.word == word)]
+            dots = {"type": "scatter", "mode": "markers", "showlegend": not panels and not place}
+            each = {"x": rows[column], "y": place + np.linspace(-0.2, 0.2, len(rows)), "text": rows.relation}
+            each |= {
+                "marker": {"color": BLUE, "size": 8},
+                "hovertemplate": "%{text}: %{x:.2%}<extra></extra>",
+            }
+            mean: Spec = {"x": [rows[column].mean()], "y": [place], "hovertemplate": "%{x:.2%}"}
+            mean |= {"marker": {"color": ORANGE, "symbol": "line-ns-open", "size": 26, "line_width": 3}}
+            traces += [{**dots, **mean, "name": "mean"}, {**dots, **each, "name": "a relation"}]
+        x = {"title": "share (SLP needs 100%)", "range": [-0.015, 0.3], "tickformat": ".0%", "dtick": 0.05}
+        y = {"tickvals": list(range(len(readings))), "ticktext": list(readings), "showticklabels": not panels}
+        y |= {"range": [len(readings) - 0.5, -0.5], "zeroline": False}
+        panels.append(Panel(short_name(model), traces, x, y))
+    legend = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0}
+    title = "Stored: the share of the gradients that has the symmetry of SLP"
+    return arrange(panels, height=380, title=title, legend=legend, margin={"t": 80, "b": 80})
 
 
 def _family_cases() -> Iterator[tuple[np.ndarray]]:
