@@ -43,7 +43,7 @@ def dots(rows: pd.DataFrame, x: pd.Series, y: pd.Series, colour: str) -> Spec:
         "y": y.to_numpy("float32"),
         "text": [plain(text) for text in rows.prompt + " → " + rows.target],
         "mode": "markers",
-        "marker": {"color": colour, "size": 6, "opacity": 0.55},
+        "marker": {"color": colour, "size": 6, "opacity": 0.75},
         "hovertemplate": "%{text}<br>%{x:.2f}, %{y:.2f}<extra></extra>",
     }
 

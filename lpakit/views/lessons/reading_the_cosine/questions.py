@@ -28,7 +28,7 @@ def answers(questions: pd.DataFrame) -> go.Figure:
         for condition, (name, colour) in kinds.items():
             rows = own[own.condition == condition]
             cloud = {"type": "scatter", "x": rows.logprob, "y": rows.negated_logprob, "mode": "markers"}
-            marker = {"color": colour, "size": 5, "opacity": 0.6}
+            marker = {"color": colour, "size": 5, "opacity": 0.75}
             traces.append(cloud | {"marker": marker, "name": name, "showlegend": not panels})
         x = axis("score of the true statement", range=[-reach, reach])
         y = axis("score of the second statement", range=[-reach, reach])
