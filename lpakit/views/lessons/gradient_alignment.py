@@ -1,0 +1,94 @@
+"""Figures, explorers and exercises of the lesson on gradient alignment in a real model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from lpakit.catalogue import SMALL, short_name
+from lpakit.gradients.probe import GradientProbe
+from lpakit.runs.reference import stored_negations
+from lpakit.views import own_facts, results
+from lpakit.views.exercise import Exercise
+from lpakit.views.explorer import choice, textbox, toggle
+from lpakit.views.live import ModelChooser, name_of
+from lpakit.views.pair import angle_panel, pair_figure
+from lpakit.views.panels import arrange
+from lpakit.views.theme import plain
+
+PROMPT, NEGATED, TARGET = "The capital city of France is", "The capital city of France is not", "Paris"
+
+
+def _pair(prompt: str, negated: str, target: str) -> pd.DataFrame:
+    return pd.DataFrame({"prompt": [prompt], "negated_prompt": [negated], "target": [target]})
+
+
+def _stored_pair() -> go.Figure:
+    row = stored_negations(SMALL).set_index("prompt").loc[PROMPT]
+    return pair_figure(row, f"{short_name(SMALL)}: {PROMPT} (not) {TARGET}")
+
+
+def explore_pair(chooser: ModelChooser) -> Any:
+    def draw(probe: GradientProbe, prompt: str, negated: str, target: str) -> tuple[go.Figure, str]:
+        row = probe.measure(_pair(prompt, negated, target)).iloc[0]
+        lines = []
+        for name, text in [("fact", prompt), ("negation", negated)]:
+            read, scored = ("".join(f"[{token}]" for token in part) for part in probe.tokens(text, target))
+            lines.append(f"Tokens of the {name}: {read}   scored: {scored}")
+        return pair_figure(row, name_of(probe)), "\n".join(lines)
+
+    return chooser.explore(
+        draw,
+        _stored_pair,
+        prompt=textbox("fact", PROMPT),
+        negated=textbox("negation", NEGATED),
+        target=textbox("target", TARGET, 260),
+    )
+
+
+def explore_histogram(chooser: ModelChooser) -> Any:
+    return own_facts.explore_batch(
+        chooser, results.histogram, lambda: results.histogram(stored_negations(SMALL), short_name(SMALL))
+    )
+
+
+def explore_choices(chooser: ModelChooser) -> Any:
+    def draw(probe: GradientProbe, **options: Any) -> go.Figure:
+        usual, chosen = (
+            variant.measure(_pair(PROMPT, NEGATED, TARGET)).cosine.iloc[0]
+            for variant in (probe, probe.with_options(**options))
+        )
+        panels = [angle_panel(usual, title="the defaults"), angle_panel(chosen, title="your choices")]
+        return arrange(panels, height=300, title=f"{plain(name_of(probe))}: France and Paris", margin_t=80)
+
+    return chooser.explore(
+        draw,
+        _stored_pair,
+        tied_head=choice("tied head", ["separate", "shared"]),
+        prompt_format=choice("prompt", ["plain", "chat"]),
+        precision=choice("frozen layers", ["float32", "bfloat16"]),
+        final_norm=toggle("count the final norm"),
+    )
+
+
+def _scoring_cases() -> Iterator[tuple]:
+    generator = np.random.default_rng(0)
+    for length, start in [(3, 2), (4, 2), (6, 3)]:
+        logprobs = np.log(generator.dirichlet(np.ones(5), length))
+        yield logprobs.round(2), generator.integers(5, size=length), start
+
+
+def _factor_cases() -> Iterator[tuple]:
+    generator = np.random.default_rng(0)
+    for first, second in [(2, 2), (1, 1), (3, 4)]:
+        shapes = [(first, 3), (first, 2), (second, 3), (second, 2)]
+        yield tuple(generator.integers(-3, 4, shape).astype(float) for shape in shapes)
+
+
+score_exercise = Exercise(
+    _scoring_cases,
+    lambda logprobs, ids, start: np.take_along_axis(logprobs[:-1], ids[1:, None], 1)[start - 1 :].sum(),
+)
+product_exercise = Exercise(_factor_cases, lambda g, a, g2, a2: np.vdot(g.T @ a, g2.T @ a2))

@@ -1,0 +1,192 @@
+"""The user's files, as people really save them, and the published data sets."""
+
+import io
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from lpakit import InputError, load_pairs
+from lpakit.facts import files
+from lpakit.runs.spreadsheet import to_csv
+from tests.shared_data import shared
+
+pytestmark = pytest.mark.filterwarnings("ignore::lpakit.errors.Notice")
+TARGETS = ["NA", "None", "007", "1984", "Málaga", "1.50", 'a, "b"; c', "null"]
+CLEAN = pd.DataFrame({"prompt": "It’s called", "negated_prompt": "It’s not called", "target": TARGETS})
+CSV = CLEAN.to_csv(index=False, lineterminator="\n")
+HEADER = "prompt,negated_prompt,target\n"
+
+
+def load(name, content):
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    file.name = name
+    return load_pairs(file)
+
+
+def workbook(*rows, formats=()):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    for cell, number_format in formats:
+        book.active[cell].number_format = number_format
+    book.create_sheet("Notes", 0).append(["nothing here"])
+    book.save(file)
+    return file.getvalue()
+
+
+SAVED = {
+    "plain.csv": CSV,
+    "bom.csv": CSV.encode("utf-8-sig"),
+    "utf16.txt": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
+    "utf16be.csv": CSV.encode("utf-16-be"),
+    "windows.CSV": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "mac.csv": CSV.replace("\n", "\r"),
+    "semicolons.csv": "sep=;\n" + CLEAN.to_csv(index=False, sep=";"),
+    "tabs.tsv": CLEAN.to_csv(index=False, sep="\t"),
+    "headers.csv": CSV.replace(HEADER, " PROMPT ,Negated Prompt,Target\n"),
+    "spaces.csv": CSV.replace("called,", "called\u00a0 , ").replace("It’s ", "It’s  "),
+    "gaps.csv": "My facts, 2026\n\n" + CSV.replace("\n", "\n,,\n\n"),
+    "cloze.csv": CSV.replace("called,", "called [MASK] today.,").replace(
+        HEADER, "sentence,negation,answer\n"
+    ),
+    "records.json": CLEAN.to_json(orient="records"),
+    "columns.json": CLEAN.to_json(),
+    "lists.json": json.dumps(CLEAN.to_dict("list")),
+    "wrapped.json": json.dumps({"version": 1, "data": CLEAN.to_dict("records")}).encode("utf-16"),
+    "numbers.jsonl": CLEAN.to_json(orient="records", lines=True)
+    .replace('"1984"', "1984")
+    .replace('"1.50"', "1.50"),
+    "table.parquet": CLEAN.to_parquet(),
+    "sheet.xlsx": workbook(
+        ["My facts"],
+        [],
+        list(CLEAN),
+        *CLEAN.replace({"007": 7, "1984": 1984}).to_numpy().tolist(),
+        formats=[("C6", "000")],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_pairs(name, tmp_path):
+    content = SAVED[name]
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    pairs = load_pairs(tmp_path / name)
+    assert pairs[list(CLEAN)].to_dict("list") == CLEAN.to_dict("list")
+    pd.testing.assert_frame_equal(pairs, load_pairs(CLEAN))
+
+
+def test_a_users_table_is_not_sampled_unasked_and_keeps_its_other_columns():
+    table = pd.concat([CLEAN] * 3).assign(Relation="name", Note="mine")
+    assert load_pairs(table).Note.tolist() == ["mine"] * 24
+    assert len(load_pairs(table, per_relation=5)) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        (
+            "a.csv",
+            HEADER + "a,not a,b\n\na,,b\nc,c,d\n",
+            "row 4: the negation is missing; row 5: the negation is identical",
+        ),
+        ("a.csv", HEADER + "A [MASK] is,A [MASK] is not,b\n", "row 2: the negation is identical"),
+        ("a.csv", HEADER + "[MASK] is,Not [MASK] is,b\n", "row 2: prompt has no text before"),
+        ("a.csv", HEADER + "a [MASK] [MASK],not a,b\n", "row 2: prompt has more than one"),
+        ("a.csv", HEADER + "a,not a,\n", "row 2: the target is missing"),
+        ("a.csv", HEADER + "Well, a,not a,b\n", "row 2: It has more cells"),
+        ("a.csv", HEADER + 'a,not a,b\n"a,not a,b\nc,not c,d\n', "row 3: A quotation mark"),
+        ("a.csv", "id," + HEADER + "1,a,not a,b\n1,c,not c,d\n", "row 3: its id '1' is also that of row 2"),
+        ("a.csv", (HEADER + "é,not é,b\n").encode() + b"\xe9,not,b\n", "line 3: The encoding is mixed"),
+        ("a.csv", "prompt,target\na,b\n", "no column negated_prompt"),
+        ("a.csv", "prompt,Prompt,target\na,b,c\n", "two columns called prompt"),
+        ("a.csv", "a,not a,b\n", "needs a header"),
+        ("a.csv", "", "needs a header"),
+        ("a.csv", HEADER, "no pair"),
+        ("a.jsonl", '{"prompt": "a"}\n{"prompt": \n', "line 2: This is not JSON"),
+        ("a.json", "[1]", "record 1"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        (
+            "a.json",
+            '[{"prompt": "a", "negation": "not a", "target": ["b", "c"]}]',
+            "record 1, target: .* is a list",
+        ),
+        (
+            "a.xlsx",
+            workbook(list(CLEAN), ["a", "not a", pd.Timestamp(2020, 1, 2)]),
+            "row 2, target: .* as text",
+        ),
+        ("a.xlsx", "not a workbook", "damaged"),
+        ("a.pdf", "", "no known kind"),
+    ],
+    ids=lambda value: str(value)[:20] if isinstance(value, str) else "bytes",
+)
+def test_what_is_ambiguous_names_its_row_and_cause(name, content, message):
+    with pytest.raises(InputError, match=message):
+        load(name, content)
+
+
+def test_limits(tmp_path, monkeypatch):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(files.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="limit is 200"):
+        load_pairs(tmp_path / "huge.csv")
+    monkeypatch.setattr(files, "MAX_ROWS", 5)
+    for name in ("plain.csv", "records.json", "numbers.jsonl", "table.parquet", "sheet.xlsx"):
+        with pytest.raises(InputError, match="more than 5 rows"):
+            load(name, SAVED[name])
+
+
+def test_no_text_in_the_csv_is_a_formula():
+    table = pd.DataFrame({"=name": ["=1+1", "@a", "-a", " +a", "007"], "cosine": -0.5})
+    lines = to_csv(table).decode("utf-8-sig").splitlines()
+    assert lines == ["'=name,cosine", "'=1+1,-0.5", "'@a,-0.5", "'-a,-0.5", "' +a,-0.5", "007,-0.5"]
+
+
+def second_queries(pairs):
+    return pairs[["condition", "prompt", "target", "negated_prompt"]].to_numpy().tolist()
+
+
+def test_published_schemas():
+    rewrite = {"prompt": "{} is in", "subject": "Oslo", "relation_id": "P17"}
+    rewrite |= {"target_true": {"str": "Norway"}, "target_new": {"str": "Peru"}}
+    record = {"case_id": 1, "requested_rewrite": rewrite}
+    prompts = {"paraphrase_prompts": ["Oslo lies in"], "neighborhood_prompts": ["Bergen is in"]}
+    assert second_queries(load("cf.json", json.dumps([record | prompts]))) == [
+        ["paraphrase", "Oslo is in", "Norway", "Oslo lies in"],
+        ["other_subject", "Oslo is in", "Norway", "Bergen is in"],
+    ]
+    with pytest.raises(InputError, match="record 1: A field is missing"):
+        load("cf.json", json.dumps([record]))
+    record |= {
+        "single_hops": [{"cloze": "Oslo is in", "answer": "Norway"}] * 2,
+        "questions": ["Where?"],
+        "answer": "Europe",
+    }
+    record["orig"] = {"triples": [["Q1", "P17", "Q2"]], "triples_labeled": [["Oslo", "country", "Norway"]]}
+    hops = load("mquake.json", json.dumps([record]))
+    assert second_queries(hops) == [["two_hop", "Oslo is in", "Norway", "Question: Where? Answer:"]]
+    reversal = load("pairs.csv", "child,parent,parent_type\nBo,Ann,mother\n")
+    assert second_queries(reversal) == [["converse", "The mother of Bo is", "Ann", "Ann is the mother of"]]
+    assert [*hops.negated_target, *reversal.negated_target] == ["Europe", "Bo"]
+    patterns = [
+        {"pattern": text, "lemma": ""}
+        for text in ("[X] is ruled from [Y].", "[Y] rules [X].", "[X] obeys [Y]")
+    ]
+    first = second_queries(load("P36.jsonl", "\n".join(map(json.dumps, patterns))))[0]
+    assert first == ["paraphrase", "France is ruled from", "Paris", "France obeys"]
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("counterfact/sample.json", {"paraphrase": 10, "other_subject": 10}),
+        ("mquake/sample.json", {"multi_hop": 50}),
+        ("pararel", {"paraphrase": 380}),
+        ("reversal_curse/parent_child_pairs.csv", {"converse": 1513}),
+    ],
+)
+def test_published_files(name, counts):
+    assert load_pairs(shared(f"data/{name}")).condition.value_counts().to_dict() == counts
