@@ -2,7 +2,6 @@
 
 import json
 import sys
-from importlib import import_module
 
 import pandas as pd
 
@@ -11,6 +10,7 @@ from lpakit.catalogue import SMALL
 from lpakit.gradients.loading import revision
 from lpakit.paths import DATA
 from lpakit.runs.provenance import hardware, versions
+from tools import reference_cosine, reference_edits
 
 MODELS = [SMALL, "openai-community/gpt2"]
 
@@ -21,10 +21,7 @@ def pairs(probe: GradientProbe) -> pd.DataFrame:
     return probe.measure(pd.concat(tables, ignore_index=True))
 
 
-TABLES = {"pairs": pairs}
-for part in ("reference_cosine", "reference_edits"):
-    if (DATA.parent / "tools" / f"{part}.py").exists():
-        TABLES |= import_module(f"tools.{part}").TABLES
+TABLES = {"pairs": pairs} | reference_cosine.TABLES | reference_edits.TABLES
 
 if __name__ == "__main__":
     probes = {model: GradientProbe(model) for model in MODELS}

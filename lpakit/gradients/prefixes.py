@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.onednn import QuickLinears
 from lpakit.gradients.scoring import padded, run
 
 Tokens = tuple[int, ...]
@@ -82,6 +83,6 @@ def frozen_states(anatomy: Anatomy, sequences: Sequence[Tokens]) -> dict[Tokens,
         states.update({sequence: args[0][row, columns] for sequence, (row, columns) in paths.items()})
         raise _Done
 
-    with anatomy.blocks[anatomy.frozen].register_forward_pre_hook(stop), suppress(_Done):
+    with anatomy.blocks[anatomy.frozen].register_forward_pre_hook(stop), suppress(_Done), QuickLinears():
         run(anatomy, ids, position_ids=positions, attention_mask=mask)
     return states
