@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from lpakit.views.panels import Panel, arrange, arrows, labels, line, sketch
+from lpakit.views.marks import arrows, labels, line
+from lpakit.views.panels import Panel, arrange, sketch
 from lpakit.views.theme import BLUE, FAINT, GREEN, ORANGE, plain
 
 

@@ -8,20 +8,16 @@ import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from lpakit.views.theme import BLUE, GREY, RED, SIGNED, figure, plain
+from lpakit.views.marks import Point, Spec, arrows, box, labels
+from lpakit.views.theme import BLUE, GREY, PALE_BLUE, PALE_RED, RED, SIGNED, ZERO, figure, plain
 
-Spec = dict[str, Any]
-Point = Sequence[float] | np.ndarray
-HIDDEN = {"visible": False}
-# The theme's scale, with its hues kept until close to zero: these grids are read by sign.
-VIVID = [SIGNED[0], [0.46, "rgba(213,94,0,0.16)"], SIGNED[1], [0.54, "rgba(0,114,178,0.16)"], SIGNED[2]]
 # Cells that carry text stay pale, so that the theme's grey reads on them. An outline gives their colour.
-PALE = [[0.0, "rgba(213,94,0,0.2)"], [0.5, "rgba(150,150,150,0.12)"], [1.0, "rgba(0,114,178,0.2)"]]
+_PALE = [[0.0, PALE_RED], [0.5, ZERO], [1.0, PALE_BLUE]]
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Traces and their two axes. `width` is relative to the other panels of the row."""
+    """Traces and their two axes. `width` is relative to the rest of the row; `square` keeps angles true."""
 
     title: str
     traces: list[Spec]
@@ -32,7 +28,7 @@ class Panel:
 
 
 def arrange(*rows: Sequence[Panel], height: int = 340, gap: float = 0.07, **layout: Any) -> go.Figure:
-    """One figure of the given rows of panels."""
+    """One figure of the given rows of panels. Named traces get a legend beneath."""
     traces, titles, number = [], [], 0
     between = 95 / height
     tall = (1 - between * (len(rows) - 1)) / len(rows)
@@ -48,10 +44,15 @@ def arrange(*rows: Sequence[Panel], height: int = 340, gap: float = 0.07, **layo
             fixed = {"constrain": "domain", "fixedrange": True}
             layout[f"xaxis{suffix}"] = {"domain": across, "anchor": y, **fixed, **panel.x}
             layout[f"yaxis{suffix}"] = {"domain": down, "anchor": x, **fixed, **square, **panel.y}
-            traces += [{"showlegend": False, **trace, "xaxis": x, "yaxis": y} for trace in panel.traces]
+            traces += [
+                {"showlegend": "name" in trace, **trace, "xaxis": x, "yaxis": y} for trace in panel.traces
+            ]
             place = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0.5, "y": 1, "yanchor": "bottom"}
             titles.append({"text": panel.title, "showarrow": False, "yshift": 4, "font_size": 14, **place})
             left = across[1] + gap
+    layout.setdefault(
+        "legend", {"orientation": "h", "x": 0.5, "xanchor": "center", "y": 0, "yref": "container"}
+    )
     return figure(*traces, height=height, annotations=titles, **layout)
 
 
@@ -73,9 +74,9 @@ def grid(
     limit = limit or np.abs(z).max() or 1
     gap = 2 if max(z.shape) <= 20 else 0
     cells = {"type": "heatmap", "z": z, "zmin": -limit, "zmax": limit, "xgap": gap, "ygap": gap}
-    cells |= {"colorscale": VIVID, "showscale": False, "hovertemplate": "%{z:.2f}<extra></extra>"}
+    cells |= {"colorscale": SIGNED, "showscale": False, "hovertemplate": "%{z:.2f}<extra></extra>"}
     if text is not None:
-        cells |= {"text": text, "texttemplate": "%{text}", "textfont_color": GREY, "colorscale": PALE}
+        cells |= {"text": text, "texttemplate": "%{text}", "textfont_color": GREY, "colorscale": _PALE}
         marked = np.argwhere(np.abs(z) > limit / 20)
         over = [*(box(i + 0.05, j + 0.05, 0.9, 0.9, BLUE if z[i, j] > 0 else RED) for i, j in marked), *over]
     x = _axis(columns, axes[1]) | {"range": [-0.5, z.shape[1] - 0.5]}
@@ -97,51 +98,32 @@ def _axis(labels: Sequence[str], title: str) -> Spec:
     return {"showgrid": False, "zeroline": False, "title": {"text": title, "standoff": 6}, **ticks}
 
 
-def signed_bars(values: ArrayLike, names: Sequence[str], **more: Any) -> Spec:
-    """Upright bars, blue if positive and orange if negative."""
-    heights = np.asarray(values, dtype=float).round(4)
-    colours = [BLUE if height >= 0 else RED for height in heights]
-    return {"type": "bar", "x": list(names), "y": heights, "marker_color": colours, **more}
-
-
-def line(points: Sequence[Point], colour: str = GREY, width: float = 2, dash: str = "solid") -> Spec:
-    """A line through the points."""
-    x, y = np.array(points, dtype=float).T.tolist()
-    style = {"color": colour, "width": width, "dash": dash}
-    return {"type": "scatter", "x": x, "y": y, "mode": "lines", "line": style, "hoverinfo": "skip"}
-
-
-def box(top: float, left: float, height: float, width: float, colour: str = GREY) -> Spec:
-    """An outline round some cells of a grid."""
-    corners = np.array([(0, 0), (width, 0), (width, height), (0, height), (0, 0)]) + (left - 0.5, top - 0.5)
-    return line(corners.tolist(), colour)
-
-
-def arrows(ends: Sequence[tuple[Point, Point]], colour: str, width: float = 2, trim: float = 0) -> Spec:
-    """An arrow for each (start, end). `trim` shortens both ends, to leave room for names."""
-    points = []
-    for start, end in np.array(ends, dtype=float):
-        step = trim * (end - start) / (np.linalg.norm(end - start) or 1)
-        points += [(start + step).tolist(), (end - step).tolist(), [None, None]]
-    heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 7 + 2 * width, 0] * len(ends)}
-    return {
-        "type": "scatter",
-        "x": [x for x, _ in points],
-        "y": [y for _, y in points],
-        "mode": "lines+markers",
-        "line": {"color": colour, "width": width},
-        "marker": {**heads, "color": colour, "opacity": 1, "line_width": 0},
-        "hoverinfo": "skip",
-    }
-
-
-def labels(points: Sequence[Point], texts: Sequence[str], colour: str = GREY, **more: Any) -> Spec:
-    """A text at each point."""
-    x, y = np.array(points, dtype=float).T.tolist()
-    style = {"mode": "text", "textfont": {"color": colour, "size": 14}, "cliponaxis": False}
-    return {"type": "scatter", "x": x, "y": y, "text": list(texts), "hoverinfo": "skip", **style, **more}
-
-
 def sketch(title: str, traces: list[Spec], x: Point, y: Point, **more: Any) -> Panel:
     """A drawing with no axes, over the given ranges."""
-    return Panel(title, traces, {**HIDDEN, "range": list(x)}, {**HIDDEN, "range": list(y)}, **more)
+    return Panel(
+        title, traces, {"visible": False, "range": list(x)}, {"visible": False, "range": list(y)}, **more
+    )
+
+
+def two_paths(
+    title: str, corners: Sequence[str], edges: Sequence[str], results: Sequence[str], colours: Sequence[str]
+) -> Panel:
+    """A square that may or may not commute: across then down is the first path, down then across the second.
+
+    `corners` are the start and each path's middle. `edges` name the first path's two arrows and then the
+    second's. `results` are where the two paths end.
+    """
+    first, second = colours
+    words = [f"<i>{edge}</i>" for edge in edges]
+    traces = [
+        labels([(0, 1)], corners[:1]),
+        labels([(1, 1), (1, 0.1)], [corners[1], results[0]], first),
+        labels([(0, 0), (1, -0.04)], [corners[2], results[1]], second),
+        arrows([((0.27, 1), (0.75, 1)), ((1, 0.88), (1, 0.22))], first),
+        arrows([((0, 0.88), (0, 0.14)), ((0.3, -0.04), (0.62, -0.04))], second),
+        labels([(0.5, 1.04), (0.97, 0.55)], words[:2], first, textposition=["top center", "middle left"]),
+        labels(
+            [(0.03, 0.55), (0.46, -0.08)], words[2:], second, textposition=["middle right", "bottom center"]
+        ),
+    ]
+    return sketch(title, traces, (-0.3, 1.4), (-0.3, 1.25), width=1.3)

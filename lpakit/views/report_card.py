@@ -3,7 +3,7 @@
 import plotly.graph_objects as go
 
 from lpakit.algebra import SLPReport
-from lpakit.views.sketch import Panel, side_by_side
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.theme import BLUE, GREEN, GREY, RED, plain
 
 _SYMMETRIES = {
@@ -45,19 +45,21 @@ def report_card(report: SLPReport, name: str = "") -> go.Figure:
     axis = {"range": [0, 1.25], "tickvals": [0, 0.25, 0.5, 0.75, 1]}
     down = {"autorange": "reversed", "showgrid": False, "ticklabelstandoff": 6}
     verdict = "SLP holds" if report.holds else "SLP fails"
-    return side_by_side(
-        Panel(
-            f"{plain(name)}: {verdict}" if name else verdict,
-            [errors],
-            {**axis, "title": "error (0 is exact, 1 is worst)"},
-            down,
-        ),
-        Panel(
-            "The gradients, split by symmetry",
-            [shares],
-            {**axis, "ticktext": ticks, "tickangle": 0, "title": "share of squared length"},
-            down,
-        ),
-        gap=0.2,
+    return arrange(
+        [
+            Panel(
+                f"{plain(name)}: {verdict}" if name else verdict,
+                [errors],
+                {**axis, "title": "error (0 is exact, 1 is worst)"},
+                down,
+            ),
+            Panel(
+                "The gradients, split by symmetry",
+                [shares],
+                {**axis, "ticktext": ticks, "tickangle": 0, "title": "share of squared length"},
+                down,
+            ),
+        ],
         height=340,
+        gap=0.2,
     )

@@ -9,9 +9,10 @@ import plotly.io as pio
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"
 GREY, FAINT = "#7A7A7A", "rgba(128,128,128,0.22)"
 COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, RED]
-# Zero is a translucent grey, so that an empty cell fades into either background.
-SIGNED = [[0.0, RED], [0.5, "rgba(150,150,150,0.12)"], [1.0, BLUE]]
-UNSIGNED = [[0.0, "rgba(150,150,150,0.12)"], [1.0, BLUE]]
+# Zero is a translucent grey, which fades into either background. A small value keeps its sign's hue.
+ZERO, PALE_RED, PALE_BLUE = "rgba(150,150,150,0.12)", "rgba(213,94,0,0.18)", "rgba(0,114,178,0.18)"
+SIGNED = [[0.0, RED], [0.46, PALE_RED], [0.5, ZERO], [0.54, PALE_BLUE], [1.0, BLUE]]
+UNSIGNED = [[0.0, ZERO], [0.08, PALE_BLUE], [1.0, BLUE]]
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
 
 _AXIS = {"gridcolor": FAINT, "zerolinecolor": GREY, "zerolinewidth": 1, "automargin": True}
@@ -44,3 +45,12 @@ def figure(*traces: Any, height: int = 380, **layout: Any) -> go.Figure:
 def plain(text: object) -> str:
     """A user's text, made safe for a figure: plotly reads tags, and takes `$...$` and `%{...}` as markup."""
     return escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def signed(value: float, digits: int = 2) -> str:
+    """A number with its sign, and none on zero.
+
+    >>> signed(0.5), signed(-1, 1), signed(-1e-9)
+    ('+0.50', '−1.0', '0.00')
+    """
+    return f"{value:+.{digits}f}".replace("-", "−") if round(value, digits) else f"{0:.{digits}f}"

@@ -15,9 +15,10 @@ from lpakit.gradients.toy_updates import edit, gradient_features, logits
 from lpakit.gradients.toys import Factorized
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider
+from lpakit.views.marks import Spec, curve, dots
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.report_card import report_card
-from lpakit.views.sketch import Panel, Trace, dots, line, side_by_side, signed
-from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, SIGNED, UNSIGNED, plain
+from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, SIGNED, UNSIGNED, plain, signed
 
 EDITS = [Query("Ann", "parent_of", "Di"), Query("Ed", "parent_of", "Bo"), Query("Bo", "friend_of", "Ed")]
 SECOND_HOPS = {("Ann", "Di"): "Ed", ("Bo", "Ed"): "Flo", ("Ed", "Bo"): "Cy"}
@@ -54,7 +55,7 @@ def summarize(algebra: RelationAlgebra, models: Mapping) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def _bars(names: list[str], values: np.ndarray, colours: list[str]) -> Trace:
+def _bars(names: list[str], values: np.ndarray, colours: list[str]) -> Spec:
     text = {"text": [signed(value) for value in values], "textposition": "outside", "cliponaxis": False}
     return {"type": "bar", "orientation": "h", "x": values, "y": names, "marker": {"color": colours}, **text}
 
@@ -92,7 +93,7 @@ def draw_edit(algebra: RelationAlgebra, models: Mapping[str, nn.Module], fact: i
         x = {"title": "change ÷ intended rise", "range": [-reach, reach], "tickvals": [-1, 0, 1]}
         panels.append(Panel(plain(name), traces, x, {**_DOWN, "showticklabels": first}))
         notes.append(f"{name}: the unrelated fact that moves most is {algebra.queries[worst]}.")
-    return side_by_side(*panels, gap=0.03, height=360, barmode="overlay"), "\n".join(notes)
+    return arrange(panels, height=360, gap=0.03, barmode="overlay"), "\n".join(notes)
 
 
 def explore_edits(algebra: RelationAlgebra, models: Mapping[str, nn.Module]) -> Explorer:
@@ -122,23 +123,25 @@ def draw_penalty(summary: pd.DataFrame, cosines: dict[float, np.ndarray], streng
         sizes = np.where(summary.index == strength, 15, 7)
         marker = {"symbol": symbol, "size": sizes, "opacity": 1, "line": {"width": 0}}
         curves.append(
-            line(strengths, summary[name].to_numpy(), colour, name=name, mode="lines+markers", marker=marker)
+            curve(strengths, summary[name].to_numpy(), colour, name=name, mode="lines+markers", marker=marker)
         )
-    picture = side_by_side(
-        Panel(
-            f"Every query, at λ = {strength:g}",
-            [histogram],
-            {"title": "cosine of φ(q) and φ(¬q)", "range": [-1.05, 1.05]},
-            {"title": "queries"},
-        ),
-        Panel(
-            "What it buys and what it costs",
-            curves,
-            {"title": "strength λ", "type": "category"},
-            {"title": "share, or mean response", "range": [-1.15, 1.15]},
-        ),
-        gap=0.12,
+    picture = arrange(
+        [
+            Panel(
+                f"Every query, at λ = {strength:g}",
+                [histogram],
+                {"title": "cosine of φ(q) and φ(¬q)", "range": [-1.05, 1.05]},
+                {"title": "queries"},
+            ),
+            Panel(
+                "What it buys and what it costs",
+                curves,
+                {"title": "strength λ", "type": "category"},
+                {"title": "share, or mean response", "range": [-1.15, 1.15]},
+            ),
+        ],
         height=400,
+        gap=0.12,
     )
     return picture, (
         f"This model knows {here['facts known']:.0%} of the facts. When an edit raises a score by 1, "
@@ -174,22 +177,24 @@ def draw_width(width: int, count: int) -> View:
     rank, families = basis.shape[1], signs.shape[1]
     ranks = [_reachable(count, other).shape[1] for other in WIDTHS]
     curves = [
-        line([0.5, 8.5], [families] * 2, GREY, "dash", name="families"),
-        line(list(WIDTHS), ranks, BLUE, name="rank of the features", mode="lines+markers"),
+        curve([0.5, 8.5], [families] * 2, GREY, "dash", name="families"),
+        curve(list(WIDTHS), ranks, BLUE, name="rank of the features", mode="lines+markers"),
         dots([width], [rank], BLUE, size=15),
     ]
     axes = {"title": "width d", "dtick": 1}, {"title": "dimensions", "range": [0, 1.1 * families]}
-    picture = side_by_side(
-        Panel("Is there room for every family?", curves, *axes),
-        _grid(
-            "Best try at parent_of(Ann, Bo) alone",
-            algebra,
-            best / np.abs(best).max(),
-            colorscale=SIGNED,
-            zmin=-1,
-        ),
-        gap=0.12,
+    picture = arrange(
+        [
+            Panel("Is there room for every family?", curves, *axes),
+            _grid(
+                "Best try at parent_of(Ann, Bo) alone",
+                algebra,
+                best / np.abs(best).max(),
+                colorscale=SIGNED,
+                zmin=-1,
+            ),
+        ],
         height=400,
+        gap=0.12,
     )
     verdict = "each can be edited alone" if rank == families else "some cannot be edited alone"
     return picture, f"{families} families have {rank} dimensions between them, so {verdict}."
@@ -226,11 +231,13 @@ def draw_two_hops(algebra: RelationAlgebra, model: nn.Module, target: float, pat
     }
     bars = _bars(list(values), np.array(list(values.values())), [BLUE, BLUE, RED, GREEN])
     bars["text"] = [f"{value:.2f}" for value in values.values()]
-    picture = side_by_side(
-        Panel("After the edit", [bars], {"title": "probability", "range": [0, 1.19]}, _DOWN),
-        _grid("Its belief in parent_of", algebra, parent, colorscale=UNSIGNED, zmin=0),
-        gap=0.12,
+    picture = arrange(
+        [
+            Panel("After the edit", [bars], {"title": "probability", "range": [0, 1.19]}, _DOWN),
+            _grid("Its belief in parent_of", algebra, parent, colorscale=UNSIGNED, zmin=0),
+        ],
         height=340,
+        gap=0.12,
     )
     flipped = (logits(algebra, edited) > 0) != (before > 0)
     others = sum(flipped[rows[0]] for rows in algebra.family_rows() if algebra.index(query) not in rows)

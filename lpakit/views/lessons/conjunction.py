@@ -11,21 +11,9 @@ from lpakit.algebra.conjunction import bilinear_operator, encodings, least_idemp
 from lpakit.algebra.formulas import Formula, Language, truth_classes, written_formulas
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider, toggle
-from lpakit.views.sketch import (
-    HIDDEN,
-    Panel,
-    Trace,
-    arrow,
-    dots,
-    label,
-    line,
-    path,
-    side_by_side,
-    signed,
-    two_paths,
-    vector,
-)
-from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, SIGNED
+from lpakit.views.marks import Spec, arrows, curve, dots, labels, line, vector
+from lpakit.views.panels import Panel, arrange, sketch, two_paths
+from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, SIGNED, signed
 
 p, q = Formula("p"), Formula("q")
 NAMES = {name: name.replace("_", " ") for name in HYPOTHESES}
@@ -45,7 +33,7 @@ WITNESSES = {
 _GRID = {"showgrid": False, "zeroline": False, "type": "category"}
 
 
-def _heat(values: np.ndarray, x: Sequence[str], y: Sequence[str], numbers: bool, limit: float) -> Trace:
+def _heat(values: np.ndarray, x: Sequence[str], y: Sequence[str], numbers: bool, limit: float) -> Spec:
     trace = {"type": "heatmap", "z": values.round(6) + 0, "x": x, "y": y, "xgap": 2, "ygap": 2}
     scale = {"colorscale": SIGNED, "zmin": -limit, "zmax": limit, "showscale": not numbers}
     text = {"texttemplate": "%{z:.3~f}", "textfont": {"color": GREY, "size": 14}} if numbers else {}
@@ -66,20 +54,21 @@ def draw_two_hops(ann_bo: bool, bo_cy: bool, through_di: bool) -> View:
     parent_of = Relation(places, [edge for edge, on in edges.items() if on])
     witnesses = parent_of.witnesses(parent_of, "Ann", "Cy")
 
-    def link(head: str, tail: str, on: bool, colour: str, words: str, position: str) -> list[Trace]:
+    def link(head: str, tail: str, on: bool, colour: str, words: str, position: str) -> list[Spec]:
         start, end = np.array(places[head]), np.array(places[tail])
-        inset = 0.17 * (end - start) / np.linalg.norm(end - start)
-        shaft = arrow(start + inset, end - inset, colour if on else FAINT, dash="solid" if on else "dot")
-        return [shaft, label((start + end) / 2 + (0, 0.04), words, colour if on else GREY, position)]
+        shaft = arrows([(start, end)], colour if on else FAINT, 3, 0.17, "solid" if on else "dot")
+        middle = (start + end) / 2 + (0, 0.04)
+        return [shaft, labels([middle], [words], colour if on else GREY, textposition=position)]
 
-    traces = [label(place, f"<b>{name}</b>") for name, place in places.items()]
+    traces = [labels(list(places.values()), [f"<b>{name}</b>" for name in places])]
     sides = ["top left", "top right", "bottom left", "bottom right"]
     for (edge, on), words, side in zip(edges.items(), ["p  ", "  q", "", ""], sides, strict=True):
         traces += link(*edge, on, BLUE, words, side)
     traces += link("Ann", "Cy", bool(witnesses), ORANGE, "grandparent_of", "top center")
-    axes = {**HIDDEN, "range": [-0.3, 2.3]}, {**HIDDEN, "range": [-1, 1]}
-    picture = side_by_side(
-        Panel("Blue arrows are parent_of", traces, *axes, square=True), height=280, margin={"b": 5}
+    picture = arrange(
+        [sketch("Blue arrows are parent_of", traces, (-0.3, 2.3), (-1, 1), square=True)],
+        height=280,
+        margin={"b": 5},
     )
     truth = ["false", "true"]
     return picture, (
@@ -122,7 +111,7 @@ def draw_stability(encoding: str, context: str, four_terms: bool) -> View:
         verdict = "✓ A zero sum stays zero, as Assumption 1 demands."
     else:
         verdict = "✗ A zero sum has become a non-zero one. These features break Assumption 1."
-    return side_by_side(*panels, gap=0.16, height=300), verdict
+    return arrange(panels, height=300, gap=0.16), verdict
 
 
 def explore_stability() -> Explorer:
@@ -146,9 +135,9 @@ def draw_two_paths(length: float, sign: float) -> View:
     )
     signs = np.linspace(-1.2, 1.2, 49)
     curves = [
-        line(signs, signs * length, BLUE, name="logic: sign · u"),
-        line(signs, signs**2 * length, ORANGE, "dash", name="geometry: sign² · u"),
-        line([sign, sign], [logic, geometry], RED, "dot", name="the gap"),
+        curve(signs, signs * length, BLUE, name="logic: sign · u"),
+        curve(signs, signs**2 * length, ORANGE, "dash", name="geometry: sign² · u"),
+        curve([sign, sign], [logic, geometry], RED, "dot", name="the gap"),
         dots([sign], [logic], BLUE, size=14),
         dots([sign], [geometry], ORANGE, "diamond"),
     ]
@@ -161,7 +150,9 @@ def draw_two_paths(length: float, sign: float) -> View:
         )
     else:
         verdict = f"The paths end {abs(logic - geometry):.2f} apart, so no such features exist."
-    return side_by_side(diagram, Panel("They meet at signs 0 and 1", curves, *axes), height=400), verdict
+    return arrange(
+        [diagram, Panel("They meet at signs 0 and 1", curves, *axes)], height=400, gap=0.1
+    ), verdict
 
 
 def explore_two_paths() -> Explorer:
@@ -193,7 +184,7 @@ def draw_switchboard(atoms: int, **switches: bool) -> View:
     caption = f"Of {len(language.formulas)} unknowns, the plain equations leave {first} free."
     if rounds:
         caption += f" Kernel stability leaves {', and applied again leaves '.join(map(str, rounds))}."
-    return side_by_side(Panel(title, [heat], x, y), height=330), f"{caption}\n{story}"
+    return arrange([Panel(title, [heat], x, y)], height=330), f"{caption}\n{story}"
 
 
 def explore_switchboard() -> Explorer:
@@ -211,7 +202,7 @@ def draw_springs(**weights: float) -> View:
     names = [f"{'−' * (sign < 0)}x({formula})" for sign, formula in cycle]
     values = [sign * x[language.index(formula)] for sign, formula in cycle]
     chain = [
-        line(
+        curve(
             names[i : i + 2],
             values[i : i + 2],
             colours[link],
@@ -222,22 +213,25 @@ def draw_springs(**weights: float) -> View:
     ]
     chain.append(dots(names, values, BLUE))
     scales = np.geomspace(0.01, 100, 33)
-    curve = [soft_collapse(language, {n: scale * w for n, w in weights.items()})[0][0] for scale in scales]
-    picture = side_by_side(
-        Panel(
-            "Six equations say that all these are equal",
-            chain,
-            {"tickangle": -35},
-            {"title": "value", "range": [-1.1, 1.1]},
-            1.4,
-        ),
-        Panel(
-            "Tighten all four together",
-            [line(scales, curve, BLUE), dots([1], [x[0]], BLUE)],
-            {"title": "factor on every weight", "type": "log", "dtick": 1},
-            {"title": "x(p)", "range": [0, 1.05]},
-        ),
+    kept = [soft_collapse(language, {n: scale * w for n, w in weights.items()})[0][0] for scale in scales]
+    picture = arrange(
+        [
+            Panel(
+                "Six equations say that all these are equal",
+                chain,
+                {"tickangle": -35},
+                {"title": "value", "range": [-1.1, 1.1]},
+                width=1.4,
+            ),
+            Panel(
+                "Tighten all four together",
+                [curve(scales, kept, BLUE), dots([1], [x[0]], BLUE)],
+                {"title": "factor on every weight", "type": "log", "dtick": 1},
+                {"title": "x(p)", "range": [0, 1.05]},
+            ),
+        ],
         height=400,
+        gap=0.1,
     )
     return picture, f"x(p) = {x[0]:.2f} where 1 is wanted, and the loss is {loss:.2f}."
 
@@ -274,18 +268,23 @@ def draw_escape(encoding: str, atoms: int) -> View:
     heat = _heat(features, _coordinates(language, features.shape[1]), names, False, np.abs(features).max())
     down = {**_GRID, "autorange": "reversed", "ticklabelstandoff": 6}
     rows = {"dtick": 1} if atoms < 3 else {"showticklabels": False, "title": f"{len(names)} formulas"}
-    picture = side_by_side(
-        Panel(
-            "What it gives up",
-            [bars],
-            {"title": "error, relative to the largest entry", "range": [0, 2.8]},
-            down,
-        ),
-        Panel(
-            "Its features", [{**heat, "ygap": 2 * (atoms < 3)}], {**_GRID, "title": "world"}, {**down, **rows}
-        ),
-        gap=0.26,
+    picture = arrange(
+        [
+            Panel(
+                "What it gives up",
+                [bars],
+                {"title": "error, relative to the largest entry", "range": [0, 2.8]},
+                down,
+            ),
+            Panel(
+                "Its features",
+                [{**heat, "ygap": 2 * (atoms < 3)}],
+                {**_GRID, "title": "world"},
+                {**down, **rows},
+            ),
+        ],
         height=420,
+        gap=0.26,
     )
     return picture, f"{len(names)} formulas span {np.linalg.matrix_rank(features)} dimensions."
 
@@ -307,29 +306,33 @@ def draw_near_negation(cosine: float) -> View:
     tensor = least_idempotent_operator(pair(cosine))
     images = np.einsum("na,nb,abc->nc", circle, circle, tensor)
     plane = [
-        path(circle, GREY, "dot", name="unit vectors w"),
-        path(images, GREEN, name="F̃(w, w)"),
+        line(circle, GREY, dash="dot", name="unit vectors w"),
+        line(images, GREEN, name="F̃(w, w)"),
         *vector(pair(cosine)[0], "φ(p)", BLUE),
         *vector(pair(cosine)[1], "φ(¬p)", ORANGE),
     ]
     cosines = np.geomspace(0.005, 1.9, 60) - 1
     norms = [np.sum(least_idempotent_operator(pair(c)) ** 2) for c in cosines]
     norm = np.sum(tensor**2)
-    picture = side_by_side(
-        Panel(
-            "F̃(w, w) must reach both tips",
-            plane,
-            {"title": "first coordinate", "range": [-2.6, 2.6]},
-            {"title": "second coordinate", "range": [-1.5, 1.5]},
-            1.6,
-            square=True,
-        ),
-        Panel(
-            "The smallest F̃ that does",
-            [line(cosines, norms, GREEN), dots([cosine], [norm], GREEN)],
-            {"title": "cosine of φ(p) and φ(¬p)", "range": [-1.05, 1]},
-            {"title": "sum of its squared entries", "type": "log", "dtick": 1},
-        ),
+    picture = arrange(
+        [
+            Panel(
+                "F̃(w, w) must reach both tips",
+                plane,
+                {"title": "first coordinate", "range": [-2.6, 2.6]},
+                {"title": "second coordinate", "range": [-1.5, 1.5]},
+                width=1.6,
+                square=True,
+            ),
+            Panel(
+                "The smallest F̃ that does",
+                [curve(cosines, norms, GREEN), dots([cosine], [norm], GREEN)],
+                {"title": "cosine of φ(p) and φ(¬p)", "range": [-1.05, 1]},
+                {"title": "sum of its squared entries", "type": "log", "dtick": 1},
+            ),
+        ],
+        height=380,
+        gap=0.1,
     )
     return picture, f"At cosine {signed(cosine)} the squared norm is {norm:.1f}."
 

@@ -16,7 +16,8 @@ from lpakit.algebra import (
 )
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, slider, toggle
-from lpakit.views.panels import Panel, arrange, grid, signed_bars, tables
+from lpakit.views.marks import signed_bars
+from lpakit.views.panels import Panel, arrange, grid, tables
 
 
 def halves_picture(table: np.ndarray, even: np.ndarray, odd: np.ndarray) -> go.Figure:

@@ -20,8 +20,9 @@ from lpakit.runs.summary import interval
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, choice
 from lpakit.views.live import ModelChooser, name_of
+from lpakit.views.marks import Spec
 from lpakit.views.own_facts import explore_batch
-from lpakit.views.panels import Panel, Spec, arrange
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.results import IDEALS, SECOND_QUERIES, by_condition
 from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, SKY, figure, plain
 

@@ -10,8 +10,9 @@ from scipy.special import expit
 
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider
-from lpakit.views.sketch import Panel, Trace, dots, line, path, side_by_side, signed, two_paths, vector
-from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, RED, SIGNED
+from lpakit.views.marks import Spec, curve, dots, line, vector
+from lpakit.views.panels import Panel, arrange, two_paths
+from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, RED, SIGNED, signed
 
 Score = Callable[[np.ndarray], float]
 Feature = Callable[[Score, np.ndarray], np.ndarray]
@@ -42,7 +43,7 @@ def _unit(degrees: float | np.ndarray) -> np.ndarray:
     return np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], axis=-1)
 
 
-def _plane(title: str, traces: list[Trace], reach: float = 1.9) -> Panel:
+def _plane(title: str, traces: list[Spec], reach: float = 1.9) -> Panel:
     axis = {"range": [-reach, reach], "showgrid": False, "zerolinecolor": FAINT, "dtick": 1}
     return Panel(
         title, traces, {**axis, "title": "parameter a"}, {**axis, "title": "parameter b"}, square=True
@@ -51,20 +52,20 @@ def _plane(title: str, traces: list[Trace], reach: float = 1.9) -> Panel:
 
 def _along(
     score: Score, phi: np.ndarray, direction: float, size: float, colour: str, name: str
-) -> list[Trace]:
+) -> list[Spec]:
     """A score's actual and predicted change along a ray from the origin, marked at one step size."""
     sizes = np.append(np.linspace(0, 1.5, 31), size)
     steps = np.outer(sizes, _unit(direction))
     actual, predicted = np.array([score(step) for step in steps]) - score(np.zeros(2)), steps @ phi
     return [
-        line(sizes[:-1], actual[:-1], colour, name=f"{name}, actual"),
-        line(sizes[:-1], predicted[:-1], colour, "dash", name=f"{name}, predicted"),
+        curve(sizes[:-1], actual[:-1], colour, name=f"{name}, actual"),
+        curve(sizes[:-1], predicted[:-1], colour, "dash", name=f"{name}, predicted"),
         dots([size], actual[-1:], colour),
         dots([size], predicted[-1:], colour, "circle-open"),
     ]
 
 
-def _changes(curves: list[Trace]) -> Panel:
+def _changes(curves: list[Spec]) -> Panel:
     axes = {"title": "step size"}, {"title": "change in score", "range": [-1.7, 1.7]}
     return Panel("Along the step", curves, *axes)
 
@@ -81,10 +82,13 @@ def draw_step(score: Score, feature: Feature, direction: float, size: float) -> 
         *vector(phi, "φ(q)", BLUE),
         *vector(step, "Δθ", GREEN),
     ]
-    picture = side_by_side(
-        _plane("The score: blue is higher, red lower", plane),
-        _changes(_along(score, phi, direction, size, BLUE, "q")),
+    picture = arrange(
+        [
+            _plane("The score: blue is higher, red lower", plane),
+            _changes(_along(score, phi, direction, size, BLUE, "q")),
+        ],
         height=420,
+        gap=0.1,
     )
     return (
         picture,
@@ -117,7 +121,7 @@ def draw_ripples(theta: np.ndarray, features: np.ndarray, pushed: int, size: flo
         {"autorange": "reversed"},
     )
     miss = np.abs(features @ step - actual).max()
-    return side_by_side(panel, height=340), f"The prediction is off by at most {miss:.3f}."
+    return arrange([panel], height=340), f"The prediction is off by at most {miss:.3f}."
 
 
 def explore_ripples(theta: np.ndarray, features: np.ndarray) -> Explorer:
@@ -134,7 +138,7 @@ def _pair(angle: float, length: float = 1) -> tuple[np.ndarray, np.ndarray]:
     return _unit(20), length * _unit(20 + angle)
 
 
-def _arrows(phi: np.ndarray, phi_not: np.ndarray) -> list[Trace]:
+def _arrows(phi: np.ndarray, phi_not: np.ndarray) -> list[Spec]:
     return [*vector(phi, "φ(q)", BLUE), *vector(phi_not, "φ(¬q)", ORANGE)]
 
 
@@ -146,8 +150,8 @@ def draw_equivariance(angle: float, direction: float) -> View:
     for feature, colour in [(phi, BLUE), (phi_not, ORANGE)]:
         foot = (feature @ step) * feature
         shadows += [
-            path([-feature, feature], FAINT, hoverinfo="skip"),
-            path([step, foot], colour, "dot", hoverinfo="skip"),
+            line([-feature, feature], FAINT),
+            line([step, foot], colour, dash="dot"),
             dots(foot[:1], foot[1:], colour, size=8, hoverinfo="skip"),
         ]
 
@@ -165,7 +169,7 @@ def draw_equivariance(angle: float, direction: float) -> View:
     plane = _plane(
         "Features and a step", [*shadows, *_arrows(phi, phi_not), *vector(step, "Δθ", GREEN)], 1.45
     )
-    return side_by_side(plane, diagram, gap=0.04, height=420), (
+    return arrange([plane, diagram], height=420, gap=0.04), (
         f"The cosine of the two features is {signed(phi @ phi_not)}. This step changes the score of q by "
         f"{signed(phi @ step)} and that of ¬q by {signed(phi_not @ step)}."
     )
@@ -184,7 +188,7 @@ def draw_every_direction(angle: float, length: float) -> View:
     phi, phi_not = _pair(angle, length)
     degrees, total = np.arange(0, 361, 3), phi + phi_not
     curves = [
-        line(degrees, _unit(degrees) @ feature, colour, dash, name=name)
+        curve(degrees, _unit(degrees) @ feature, colour, dash, name=name)
         for feature, colour, dash, name in [
             (phi, BLUE, "solid", "Δs(q)"),
             (phi_not, ORANGE, "dash", "Δs(¬q)"),
@@ -195,11 +199,11 @@ def draw_every_direction(angle: float, length: float) -> View:
     if not np.allclose(total, 0):
         safe = (np.degrees(np.arctan2(*total[::-1])) + np.array([90, 270])) % 360
         curves.append(dots(safe, [0, 0], GREEN, name="safe directions"))
-        plane = [path(2 * _unit(safe), GREEN), *vector(total, "sum", RED, 2), *plane]
+        plane = [line(2 * _unit(safe), GREEN), *vector(total, "sum", RED, 2), *plane]
         verdict = f"Two directions here are safe. In the worst, the sum is {np.linalg.norm(total):.2f}."
     axes = {"title": "direction of a unit step (°)", "dtick": 90}, {"title": "change", "range": [-2.3, 2.3]}
-    panels = _plane("Features", plane, 2.3), Panel("Every direction at once", curves, *axes, 1.1)
-    return side_by_side(*panels, height=410), verdict
+    panels = _plane("Features", plane, 2.3), Panel("Every direction at once", curves, *axes, width=1.1)
+    return arrange(panels, height=410, gap=0.1), verdict
 
 
 def explore_every_direction() -> Explorer:
@@ -224,7 +228,7 @@ def draw_finite_step(score: Score, feature: Feature, direction: float, size: flo
     ]
     plane = _plane("Features and a step", [*_arrows(phi, phi_not), *vector(step, "Δθ", GREEN)])
     actual = score(step) - score(origin) + negation(step) - negation(origin)
-    return side_by_side(plane, _changes(curves), height=420), (
+    return arrange([plane, _changes(curves)], height=420, gap=0.1), (
         f"Δs(q) + Δs(¬q) should be 0. It is predicted to be {signed((phi + phi_not) @ step)}, "
         f"and is actually {signed(actual)}."
     )
@@ -254,8 +258,8 @@ def draw_score_choice(belief: float, kind: str) -> View:
         height, slope = score(side * z), np.diff(score(side * near))[0] / np.diff(near)[0]
         slopes.append(slope)
         traces += [
-            line(logits, score(side * logits), colour, name=name),
-            line([z - 1, z + 1], [height - slope, height + slope], GREY, "dash"),
+            curve(logits, score(side * logits), colour, name=name),
+            curve([z - 1, z + 1], [height - slope, height + slope], GREY, "dash"),
             dots([z], [height], colour),
         ]
     bars = {
@@ -266,9 +270,15 @@ def draw_score_choice(belief: float, kind: str) -> View:
         "textposition": "outside",
         "marker": {"color": [BLUE, ORANGE, RED]},
     }
-    picture = side_by_side(
-        Panel("The scores and their tangents", traces, {"title": "logit z"}, {"title": kind}, 1.4),
-        Panel("The slopes", [bars], {}, {"title": "feature, as a multiple of ∇z", "range": [-1.25, 1.25]}),
+    picture = arrange(
+        [
+            Panel("The scores and their tangents", traces, {"title": "logit z"}, {"title": kind}, width=1.4),
+            Panel(
+                "The slopes", [bars], {}, {"title": "feature, as a multiple of ∇z", "range": [-1.25, 1.25]}
+            ),
+        ],
+        height=380,
+        gap=0.1,
     )
     cosine, ratio = np.sign(slopes[0] * slopes[1]), abs(slopes[1] / slopes[0])
     return picture, f"The cosine is {signed(cosine, 0)}, and φ(¬q) is {ratio:.2f} times as long as φ(q)."
@@ -302,7 +312,7 @@ def _worst_step(phi: np.ndarray, phi_not: np.ndarray) -> np.ndarray:
 
 def _draw_worst_step(features: tuple, got: np.ndarray, want: np.ndarray) -> go.Figure:
     traces = [*_arrows(*features), *vector(got, "yours", RED), *vector(want, "the worst", GREEN)]
-    return side_by_side(_plane("Your step and the worst one", traces), height=340)
+    return arrange([_plane("Your step and the worst one", traces)], height=340)
 
 
 ripple_exercise = Exercise(_ripple_cases, _ripples)

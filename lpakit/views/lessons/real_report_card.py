@@ -16,7 +16,8 @@ from lpakit.runs.reference import stored
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, choice, toggle
 from lpakit.views.live import ModelChooser, name_of
-from lpakit.views.panels import Panel, Spec, arrange, box, grid, line
+from lpakit.views.marks import Spec, box, line
+from lpakit.views.panels import Panel, arrange, grid
 from lpakit.views.report_card import report_card
 from lpakit.views.theme import BLUE, GREY, ORANGE, plain
 

@@ -9,7 +9,8 @@ import plotly.graph_objects as go
 from lpakit.algebra import CAST, Query, Relation, RelationAlgebra, example_algebra
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider, toggle
-from lpakit.views.panels import Panel, arrange, arrows, box, grid, labels, line, sketch, tables
+from lpakit.views.marks import arrows, box, labels, line
+from lpakit.views.panels import Panel, arrange, grid, sketch, tables
 from lpakit.views.theme import BLUE, FAINT, GREEN, RED, plain
 
 _EDGES = [("Bo", "Ann"), ("Cy", "Bo"), ("Ann", "Bo"), ("Bo", "Cy"), ("Ann", "Ann")]

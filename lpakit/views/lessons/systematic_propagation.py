@@ -8,7 +8,8 @@ import plotly.graph_objects as go
 from lpakit.algebra import RelationAlgebra, check_slp, example_algebra, random_slp_features, split_kernel
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider
-from lpakit.views.panels import Panel, Spec, arrange, arrows, box, grid, labels, line, sketch
+from lpakit.views.marks import Spec, arrows, box, labels, line
+from lpakit.views.panels import Panel, arrange, grid, sketch
 from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, RED
 
 

@@ -10,7 +10,8 @@ from scipy.linalg import helmert
 from lpakit.algebra import CAST, Query, example_algebra, factorize, random_slp_features, rho
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider
-from lpakit.views.panels import Panel, arrange, arrows, box, grid, labels, line, signed_bars, sketch, tables
+from lpakit.views.marks import arrows, box, labels, line, signed_bars
+from lpakit.views.panels import Panel, arrange, grid, sketch, tables
 from lpakit.views.theme import BLUE, COLOURS, GREEN, GREY, ORANGE, PINK, plain
 
 # Where each renaming sends Ann, Bo and Cy.

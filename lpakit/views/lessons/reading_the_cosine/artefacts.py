@@ -12,7 +12,8 @@ from torch import Tensor
 from lpakit.catalogue import short_name
 from lpakit.views.explorer import Explorer, View, slider
 from lpakit.views.lessons.reading_the_cosine.parts import LEGEND, axis, frame, label
-from lpakit.views.panels import Panel, Spec, arrange, arrows, labels, line
+from lpakit.views.marks import Spec, arrows, labels, line
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, SKY
 
 # From the parameters, [prior or truth, answer], and β, to the scores of a prompt and of its negation.

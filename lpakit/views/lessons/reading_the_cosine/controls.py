@@ -21,8 +21,9 @@ from lpakit.views.lessons.reading_the_cosine.parts import (
     model_menu,
 )
 from lpakit.views.live import ModelChooser, name_of
+from lpakit.views.marks import Spec, labels, line
 from lpakit.views.own_facts import explore_batch
-from lpakit.views.panels import Panel, Spec, arrange, labels, line
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.results import table
 from lpakit.views.theme import BLUE, COLOURS, FAINT, GREY, ORANGE, figure, plain
 

@@ -10,7 +10,8 @@ from lpakit.catalogue import short_name
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, slider
 from lpakit.views.lessons.reading_the_cosine.parts import axis, dots, frame, in_words, model_menu
-from lpakit.views.panels import Panel, arrange, line
+from lpakit.views.marks import line
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.theme import BLUE, GREEN, ORANGE
 
 RATIOS = [0.5, 0.7, 1, 1.4, 2, 3]

@@ -13,7 +13,8 @@ from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider, textbox
 from lpakit.views.lessons.reading_the_cosine.parts import axis, frame, label, model_menu
 from lpakit.views.live import ModelChooser, name_of
-from lpakit.views.panels import Panel, Spec, arrange
+from lpakit.views.marks import Spec
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.theme import COLOURS, SIGNED, plain
 
 

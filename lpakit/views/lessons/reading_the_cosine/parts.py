@@ -6,7 +6,7 @@ import pandas as pd
 from lpakit.catalogue import short_name
 from lpakit.runs.summary import interval
 from lpakit.views.explorer import choice
-from lpakit.views.panels import Spec
+from lpakit.views.marks import Spec
 from lpakit.views.results import SECOND_QUERIES
 from lpakit.views.theme import plain
 

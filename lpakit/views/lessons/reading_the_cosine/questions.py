@@ -9,7 +9,8 @@ from lpakit.gradients.probe import GradientProbe
 from lpakit.views.explorer import Explorer, View, textbox
 from lpakit.views.lessons.reading_the_cosine.parts import UNRELATED, axis, frame, label
 from lpakit.views.live import ModelChooser, name_of
-from lpakit.views.panels import Panel, Spec, arrange, line
+from lpakit.views.marks import Spec, line
+from lpakit.views.panels import Panel, arrange
 from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE
 
 
