@@ -1,17 +1,17 @@
 """The paper's theory, computed with numpy and scipy. Conjunction is in `lpakit.algebra.conjunction`."""
 
-from lpakit.algebra.factorization import Block, Factorization, factorize
+from lpakit.algebra.factorization import Factorization, factorize
 from lpakit.algebra.features import features_from_gram, random_slp_features
+from lpakit.algebra.kernel import split_kernel
 from lpakit.algebra.parity import ParitySplit, split_by_parity
-from lpakit.algebra.relations import CAST, Query, Relation, RelationAlgebra, example_algebra
-from lpakit.algebra.slp import Condition, KernelSplit, SLPReport, check_slp, rho, split_kernel
+from lpakit.algebra.queries import CAST, Query, RelationAlgebra, example_algebra
+from lpakit.algebra.relations import Relation
+from lpakit.algebra.representation import rho
+from lpakit.algebra.slp import SLPReport, check_slp
 
 __all__ = [
     "CAST",
-    "Block",
-    "Condition",
     "Factorization",
-    "KernelSplit",
     "ParitySplit",
     "Query",
     "Relation",

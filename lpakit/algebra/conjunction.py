@@ -30,7 +30,7 @@ def encodings(language: Language) -> dict[str, np.ndarray]:
     }
 
 
-def kernel_leaks(language: Language, features: ArrayLike) -> np.ndarray:
+def _kernel_leaks(language: Language, features: ArrayLike) -> np.ndarray:
     """For each q, the part of φ(p∧q) that is no linear function of φ(p): (q, p, width).
 
     This is Φ T_q restricted to the kernel of Φ, so Assumption 1 says that all of it is zero.
@@ -52,7 +52,7 @@ def violations(language: Language, features: ArrayLike) -> dict[str, float]:
     rows, table = _rows(language, features), language.conjunction
     residuals = {
         "negation": rows + rows[language.negation],
-        "kernel_stability": kernel_leaks(language, rows),
+        "kernel_stability": _kernel_leaks(language, rows),
         "symmetry": rows[table] - rows[table.T],
         "idempotence": rows[table.diagonal()] - rows[: len(table)],
     }

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpakit.algebra.features import as_features
-from lpakit.algebra.relations import RelationAlgebra
+from lpakit.algebra.queries import RelationAlgebra
 from lpakit.algebra.slp import check_slp
 from lpakit.errors import InputError
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lpakit.algebra.relations import RelationAlgebra
+from lpakit.algebra.queries import RelationAlgebra
 from lpakit.errors import InputError
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpakit.algebra.features import as_features
-from lpakit.algebra.relations import RelationAlgebra
+from lpakit.algebra.queries import RelationAlgebra
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,30 +1,15 @@
-"""Relations, their closure under negation and converse, and the queries about them (Sections 2.2 to 2.4)."""
+"""A relation is a set of pairs, with a negation, a converse and compositions (Section 2.2)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from html import escape
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from lpakit.errors import InputError
 
-MAX_QUERIES = 10_000
-CAST = ("Ann", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal")
 Pair = tuple[str, str]
-Renaming = Mapping[str, str]
-
-
-class Query(NamedTuple):
-    """The statement that `head` stands in `relation` to `tail`. A plain triple serves as well."""
-
-    head: str
-    relation: str
-    tail: str
-
-    def __repr__(self) -> str:
-        return f"{self.relation}({self.head}, {self.tail})"
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -43,14 +28,14 @@ class Relation:
     name: str = field(compare=False)
 
     def __init__(self, entities: Iterable[str], pairs: Iterable[Pair], name: str = "r") -> None:
-        entities = _checked_entities(entities)
+        entities = checked_entities(entities)
         if not isinstance(pairs, Iterable) or isinstance(pairs, str):
             raise InputError(f"{name} is {pairs!r}. Give a set of pairs, such as {{('Ann', 'Bo')}}.")
         pairs = list(pairs)
         for pair in pairs:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise InputError(f"{name} holds {pair!r}. Give a set of pairs, such as {{('Ann', 'Bo')}}.")
-            _require_known(pair, entities, "entity")
+            require_known(pair, entities, "entity")
         object.__setattr__(self, "entities", entities)
         object.__setattr__(self, "pairs", frozenset(map(tuple, pairs)))
         object.__setattr__(self, "name", name)
@@ -75,7 +60,7 @@ class Relation:
         """The entities that link head to tail, by this relation and then by the other."""
         if not isinstance(other, Relation) or other.entities != self.entities:
             raise InputError(f"Only a Relation over {list(self.entities)} can follow {self.name}.")
-        _require_known((head, tail), self.entities, "entity")
+        require_known((head, tail), self.entities, "entity")
         return [b for b in self.entities if (head, b) in self.pairs and (b, tail) in other.pairs]
 
     def compose(self, other: "Relation", name: str | None = None) -> "Relation":
@@ -84,7 +69,7 @@ class Relation:
         return Relation(self.entities, linked, name or f"{self.name};{other.name}")
 
     def __contains__(self, pair: Pair) -> bool:
-        _require_known(pair, self.entities, "entity")
+        require_known(pair, self.entities, "entity")
         return tuple(pair) in self.pairs
 
     def __repr__(self) -> str:
@@ -111,169 +96,8 @@ class Relation:
         )
 
 
-class RelationAlgebra:
-    """The closure of some base relations under negation and converse, and every query about it.
-
-    `relations` maps each name in the closure to its Relation. A negation is called `not_<name>`, and a
-    converse `<name>_converse` unless `converses` names it. Relations with the same pairs are one relation,
-    which answers to each of its names. `queries` runs through heads, then relations, then tails, so an
-    array with a row for each query reshapes to `shape`, which is (head, relation, tail).
-
-    >>> algebra = RelationAlgebra(["Ann", "Bo"], {"parent_of": {("Ann", "Bo")}}, {"parent_of": "child_of"})
-    >>> list(algebra.relations)
-    ['parent_of', 'not_parent_of', 'child_of', 'not_child_of']
-    >>> algebra.family(("Ann", "parent_of", "Bo"))
-    (parent_of(Ann, Bo), not_parent_of(Ann, Bo), child_of(Bo, Ann), not_child_of(Bo, Ann))
-    >>> algebra.index(("Bo", "child_of", "Ann"))
-    12
-    """
-
-    def __init__(
-        self,
-        entities: Iterable[str],
-        relations: Mapping[str, Iterable[Pair]],
-        converses: Mapping[str, str] | None = None,
-    ) -> None:
-        self.entities = _checked_entities(entities)
-        if not isinstance(relations, Mapping) or not relations:
-            raise InputError("Give at least one relation by name, such as {'parent_of': {('Ann', 'Bo')}}.")
-        converses = converses or {}
-        _require_known(converses, list(relations), "relation")
-        if not all(isinstance(name, str) and name for name in [*relations, *converses.values()]):
-            raise InputError("Name each relation and each converse with a non-empty string.")
-        _require_size(len(self.entities), 2)
-        base = [Relation(self.entities, pairs, name) for name, pairs in relations.items()]
-        closure, named = _close(base, converses)
-        _require_size(len(self.entities), len(closure))
-        name_of = {relation: relation.name for relation in closure}
-        self.relations = {relation.name: relation for relation in closure}
-        self.shape = (len(self.entities), len(closure), len(self.entities))
-        self.queries = [Query(*triple) for triple in product(self.entities, self.relations, self.entities)]
-        self._names = {name: name_of[relation] for name, relation in named.items()}
-        self._negations = {relation.name: name_of[relation.negate()] for relation in closure}
-        self._converses = {relation.name: name_of[relation.converse()] for relation in closure}
-        self._rows = {query: row for row, query in enumerate(self.queries)}
-
-    def _query(self, query: tuple[str, str, str]) -> Query:
-        if not isinstance(query, tuple | list) or len(query) != 3:
-            raise InputError(f"{query!r} is not a query. Give (head, relation, tail).")
-        head, relation, tail = query
-        _require_known((head, tail), self.entities, "entity")
-        _require_known([relation], list(self._names), "relation")
-        return Query(head, self._names[relation], tail)
-
-    def index(self, query: tuple[str, str, str]) -> int:
-        """The query's place in `queries`, which is its row in an array of features."""
-        return self._rows[self._query(query)]
-
-    def is_true(self, query: tuple[str, str, str]) -> bool:
-        """Whether (head, tail) is in the relation."""
-        head, relation, tail = self._query(query)
-        return (head, tail) in self.relations[relation].pairs
-
-    def negate(self, query: tuple[str, str, str]) -> Query:
-        """The same pair with the negated relation (Eq. 4)."""
-        head, relation, tail = self._query(query)
-        return Query(head, self._negations[relation], tail)
-
-    def reverse(self, query: tuple[str, str, str]) -> Query:
-        """The same fact, told from the tail's side (Eq. 5)."""
-        head, relation, tail = self._query(query)
-        return Query(tail, self._converses[relation], head)
-
-    def rename(self, query: tuple[str, str, str], renaming: Renaming) -> Query:
-        """The same relation about other entities (Definition 5). Entities left out keep their names."""
-        head, relation, tail = self._query(query)
-        image = self._images(renaming)
-        return Query(self.entities[image[head]], relation, self.entities[image[tail]])
-
-    def _images(self, renaming: Renaming) -> dict[str, int]:
-        if not isinstance(renaming, Mapping):
-            raise InputError("Give a renaming as a dict, such as {'Ann': 'Bo', 'Bo': 'Ann'}.")
-        _require_known([*renaming, *renaming.values()], self.entities, "entity")
-        if set(renaming) != set(renaming.values()):
-            raise InputError(f"{renaming} gives two entities one name. Use the same names on both sides.")
-        return {entity: self.entities.index(renaming.get(entity, entity)) for entity in self.entities}
-
-    def rows(
-        self, renaming: Renaming | None = None, negate: bool = False, reverse: bool = False
-    ) -> np.ndarray:
-        """For each query, the row of its image: `features[algebra.rows(negate=True)]` holds each φ(¬q)."""
-        entities = list(self._images({} if renaming is None else renaming).values())
-        names = [self._negations[name] if negate else name for name in self.relations]
-        order = list(self.relations)
-        relations = [order.index(self._converses[name] if reverse else name) for name in names]
-        grid = np.arange(len(self.queries)).reshape(self.shape)[np.ix_(entities, relations, entities)]
-        return (grid.transpose(2, 1, 0) if reverse else grid).ravel()
-
-    def family(self, query: tuple[str, str, str]) -> tuple[Query, ...]:
-        """The query, its negation, its reversal and the negation of that, without repeats."""
-        turned = self.reverse(query)
-        return tuple(dict.fromkeys([self._query(query), self.negate(query), turned, self.negate(turned)]))
-
-    def families(self) -> list[tuple[Query, ...]]:
-        """Every logical family once, relation by relation. A family's first member represents it."""
-        return [tuple(self.queries[row] for row in rows) for rows in self.family_rows()]
-
-    def family_rows(self) -> list[list[int]]:
-        """`families()`, with each query given as its row."""
-        negated, turned = self.rows(negate=True).tolist(), self.rows(reverse=True).tolist()
-        found: dict[int, list[int]] = {}
-        for row in np.arange(len(self.queries)).reshape(self.shape).swapaxes(0, 1).ravel().tolist():
-            members = list(dict.fromkeys([row, negated[row], turned[row], negated[turned[row]]]))
-            found.setdefault(min(members), members)
-        return list(found.values())
-
-    def family_signs(self) -> np.ndarray:
-        """(query, family): +1 if the query says what the representative says, -1 if the opposite, else 0."""
-        families = self.family_rows()
-        signs = np.zeros((len(self.queries), len(families)))
-        for column, rows in enumerate(families):
-            signs[rows, column] = [1, -1, 1, -1][: len(rows)]
-        return signs
-
-    def __repr__(self) -> str:
-        sizes = f"{len(self.entities)} entities, {len(self.relations)} relations, {len(self.queries)} queries"
-        return f"RelationAlgebra({sizes})"
-
-    def _repr_html_(self) -> str:
-        return "".join(relation._repr_html_() for relation in self.relations.values())
-
-
-def example_algebra(count: int = 3, parents: bool = True, friends: bool = False) -> RelationAlgebra:
-    """The first `count` of the cast. Each is the parent of the next, and a friend of the next but one.
-
-    >>> example_algebra(3, friends=True)
-    RelationAlgebra(3 entities, 6 relations, 54 queries)
-    """
-    if not isinstance(count, int | np.integer) or not 1 <= count <= len(CAST):
-        raise InputError(f"The cast has 1 to {len(CAST)} entities, not {count!r}.")
-    names = CAST[:count]
-    relations = {"parent_of": set(zip(names, names[1:], strict=False))} if parents else {}
-    if friends:
-        relations["friend_of"] = {*zip(names, names[2:], strict=False), *zip(names[2:], names, strict=False)}
-    return RelationAlgebra(names, relations, {"parent_of": "child_of"} if parents else None)
-
-
-def _close(base: list[Relation], converses: Mapping[str, str]) -> tuple[list[Relation], dict[str, Relation]]:
-    """The closure in order, and every name that each member answers to. The user's names come first."""
-    chosen = [*base, *(old.converse(converses[old.name]) for old in base if old.name in converses)]
-    spellings = [*chosen, *(old.negate() for old in chosen)]
-    order = []
-    for relation in base:
-        turned = relation.converse()
-        order += [relation, relation.negate(), turned, turned.negate()]
-        if turned not in spellings:
-            spellings += [turned, turned.negate()]
-    named: dict[str, Relation] = {}
-    for relation in spellings:
-        if named.setdefault(relation.name, relation) != relation:
-            raise InputError(f"The name {relation.name} would stand for two different relations. Rename one.")
-    first = {relation: relation for relation in reversed(spellings)}
-    return [first[relation] for relation in dict.fromkeys(order)], named
-
-
-def _checked_entities(entities: Iterable[str]) -> tuple[str, ...]:
+def checked_entities(entities: Iterable[str]) -> tuple[str, ...]:
+    """The entities as a tuple, once they are known to be distinct names."""
     names = tuple(entities) if isinstance(entities, Iterable) and not isinstance(entities, str) else ()
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError("Give the entities as a list of at least one name, such as ['Ann', 'Bo'].")
@@ -282,15 +106,8 @@ def _checked_entities(entities: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-def _require_known(names: Iterable[str], known: tuple[str, ...] | list[str], kind: str) -> None:
+def require_known(names: Iterable[str], known: tuple[str, ...] | list[str], kind: str) -> None:
+    """Refuse the first name that is not known."""
     for name in names:
         if name not in known:
             raise InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(map(str, known))}.")
-
-
-def _require_size(entities: int, relations: int) -> None:
-    if entities**2 * relations > MAX_QUERIES:
-        raise InputError(
-            f"{entities} entities make at least {entities**2 * relations:,} queries, and the limit is "
-            f"{MAX_QUERIES:,}. Use fewer entities or relations."
-        )

@@ -1,0 +1,41 @@
+"""Lemmas 5 to 7: the matrix by which a renaming, with or without negation, acts on features."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lpakit.algebra.features import as_features
+from lpakit.algebra.numerics import TOLERANCE, scaled, worst
+from lpakit.algebra.queries import RelationAlgebra, Renaming
+from lpakit.errors import InputError
+
+MAX_RHO_DIMENSION = 5_000
+
+
+def rho(algebra: RelationAlgebra, features: ArrayLike, renaming: Renaming, sign: int = 1) -> np.ndarray:
+    """Lemmas 6 and 7: the (coordinate, coordinate) matrix that takes every φ(q) to φ((σ, ε)·q).
+
+    `renaming` is σ, and `sign` is ε, where -1 negates the relation. The matrix is zero off the span of the
+    features. It is solved for, and refused if no matrix does the job.
+
+    >>> from lpakit.algebra import example_algebra, random_slp_features
+    >>> algebra = example_algebra(2)
+    >>> np.allclose(rho(algebra, random_slp_features(algebra), {}, sign=-1), -np.eye(4))
+    True
+    """
+    phi = scaled(as_features(algebra, features))
+    if sign not in (1, -1):
+        raise InputError(f"The sign is {sign!r}. Give 1 to keep the relation, or -1 to negate it.")
+    if phi.shape[1] > MAX_RHO_DIMENSION:
+        raise InputError(
+            f"ρ would have {phi.shape[1]:,} rows and columns, and the limit is {MAX_RHO_DIMENSION:,}. "
+            "Shorten the features first with features_from_gram(features @ features.T)."
+        )
+    moved = phi[algebra.rows(renaming, negate=sign == -1)]
+    transposed = np.linalg.lstsq(phi, moved, rcond=1e-10)[0]
+    errors = np.linalg.norm(phi @ transposed - moved, axis=1)
+    if errors.max() > TOLERANCE * np.linalg.norm(phi, axis=1).max():
+        raise InputError(
+            "No linear map does this to the features: the best one misses most at "
+            f"{algebra.queries[worst(errors)]}. SLP guarantees one, so see what check_slp says."
+        )
+    return transposed.T
