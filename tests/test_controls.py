@@ -43,6 +43,14 @@ def test_controls_that_cannot_be_built_are_named():
     assert table.negated_prompt[table.condition == "neutral_word"].tolist() == ["A is also"]
 
 
+@pytest.mark.filterwarnings("ignore::lpakit.errors.Notice")
+def test_no_control_is_built_that_is_not_what_it_says():
+    pairs = pd.DataFrame({"prompt": ["A is", "A was"], "negated_prompt": ["A is not", "A was not"]})
+    pairs = pairs.assign(relation="r", subject="A", target=["x", "y"], foil=["y", "x"])
+    assert set(add_controls(pairs).condition) == {"negation", "neutral_word"}
+    assert set(add_controls(pairs.assign(condition="two_hop")).condition) == {"two_hop"}
+
+
 def test_the_interval_resamples_whole_relations():
     means = np.random.default_rng(0).normal(size=200)
     table = pd.DataFrame({"relation": np.arange(200).repeat(10), "cosine": means.repeat(10)})
@@ -53,8 +61,9 @@ def test_the_interval_resamples_whole_relations():
     assert np.isnan(interval(table[:1])["low"])
 
 
-def test_differences_are_paired_by_fact():
-    negation = pd.DataFrame({"id": range(20), "condition": "negation", "cosine": np.linspace(0, 1, 20)})
+@pytest.mark.parametrize("main", ["negation", "converse"])
+def test_differences_are_paired_by_fact(main):
+    negation = pd.DataFrame({"id": range(20), "condition": main, "cosine": np.linspace(0, 1, 20)})
     control = negation.assign(condition="paraphrase", cosine=negation.cosine - 0.25)[:5:-1]
     [row] = paired_differences(pd.concat([negation, control])).to_dict("records")
     assert [row[key] for key in ("pairs", "mean", "low", "high")] == pytest.approx([14, 0.25, 0.25, 0.25])

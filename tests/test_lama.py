@@ -54,7 +54,7 @@ def test_the_builtin_facts_agree_with_trex_where_a_relation_has_one_answer():
         for subject, target in builtin_facts()[name]:
             if subject in theirs and subject != "Astor Piazzolla":  # T-REx has only the opera that he wrote
                 compared += 1
-                assert target in theirs[subject].lower(), subject
+                assert target.lower() in theirs[subject], subject
     assert compared > 25
 
 

@@ -2,13 +2,15 @@
 
 import io
 import json
+import zipfile
 
 import openpyxl
 import pandas as pd
 import pytest
 
 from lpakit import InputError, load_pairs
-from lpakit.facts import files
+from lpakit.errors import Notice
+from lpakit.facts import records
 from lpakit.runs.spreadsheet import to_csv
 from tests.shared_data import shared
 
@@ -47,6 +49,12 @@ SAVED = {
     "tabs.tsv": CLEAN.to_csv(index=False, sep="\t"),
     "headers.csv": CSV.replace(HEADER, " PROMPT ,Negated Prompt,Target\n"),
     "spaces.csv": CSV.replace("called,", "called\u00a0 , ").replace("It’s ", "It’s  "),
+    "quotes.csv": CSV.replace("It’s called,", '"It’s called" ,'),
+    "nul.csv": CSV.replace("called,", "called\0,"),
+    "plurals.csv": CSV.replace(HEADER, "Prompts,negatedprompt,Answer (one word)\n"),
+    "margin.csv": CSV.replace("\n", ",\n").replace("NA,", "NA,check this"),
+    "commas.csv": HEADER + CSV.removeprefix(HEADER).replace("\n", ",\n") + ",,\n" * 600_000,
+    "blanks.csv": CSV.replace("called,", "called ____.,"),
     "gaps.csv": "My facts, 2026\n\n" + CSV.replace("\n", "\n,,\n\n"),
     "cloze.csv": CSV.replace("called,", "called [MASK] today.,").replace(
         HEADER, "sentence,negation,answer\n"
@@ -63,8 +71,9 @@ SAVED = {
         ["My facts"],
         [],
         list(CLEAN),
-        *CLEAN.replace({"007": 7, "1984": 1984}).to_numpy().tolist(),
-        formats=[("C6", "000")],
+        *CLEAN.replace({"007": 7, "1984": 1984, "1.50": 1.5}).to_numpy().tolist(),
+        [None, None, None, None, "a note in the margin"],
+        formats=[("C6", "000"), ("C9", "0.00")],
     ),
 }
 
@@ -84,6 +93,48 @@ def test_a_users_table_is_not_sampled_unasked_and_keeps_its_other_columns():
     assert len(load_pairs(table, per_relation=5)) == 5
 
 
+def test_templates_take_their_subject_and_braces_beside_a_subject_stay():
+    rows = "Oslo,{} is in,[X] is not in [Y] .,Norway\nC,In C {} is a,In C {} is not a,block\n"
+    pairs = load("a.csv", "subject," + HEADER + rows)
+    assert pairs.prompt.tolist() == ["Oslo is in", "In C {} is a"]
+    assert pairs.negated_prompt.tolist() == ["Oslo is not in", "In C {} is not a"]
+
+
+def test_labels_match_in_any_case():
+    rows = "Capital,Negation,a,not a,b\ncapital,Two-hop,c,d,e\nCAPITAL,Hard,f,g,h\n"
+    pairs = load("a.csv", "relation,condition," + HEADER + rows)
+    assert pairs.relation.tolist() == ["Capital"] * 3
+    assert pairs.condition.tolist() == ["negation", "two_hop", "Hard"]
+
+
+def test_repeats_and_gaps_in_the_relations_are_mentioned():
+    with pytest.warns(Notice, match="Repeats .*: row 3"), pytest.warns(Notice, match="No relation .*: row 4"):
+        assert len(load("a.csv", "relation," + HEADER + "r,a,not a,b\nr,a,not a,b\n,c,not c,d\n")) == 3
+
+
+def test_a_frame_keeps_its_named_index_and_its_numbers():
+    frame = CLEAN[:1].assign(relation="r", target=pd.Series([1.1], dtype="float32"), note=float("nan"))
+    frame = frame.set_index("relation")
+    for pairs in (load_pairs(frame), load("a.parquet", frame.to_parquet())):
+        assert pairs.loc[0, ["relation", "target", "note"]].tolist() == ["r", "1.1", ""]
+    assert frame.target.dtype == "float32"
+
+
+def test_a_calculated_formula_gives_its_value_and_other_columns_may_hold_anything():
+    source = zipfile.ZipFile(io.BytesIO(workbook([*CLEAN, "note"], ["a", "not a", "=1+1", "#REF!"])))
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as saved:
+        for name in source.namelist():
+            content = source.read(name).replace(b"<v />", b"<v></v>")
+            saved.writestr(name, content.replace(b"<v></v>", b"<v>2</v>"))
+    assert load("a.xlsx", file.getvalue()).loc[0, ["target", "note"]].tolist() == ["2", "#REF!"]
+
+
+def test_a_file_opened_as_text(tmp_path):
+    (tmp_path / "a.csv").write_text(CSV, encoding="utf-8")
+    with (tmp_path / "a.csv").open(encoding="utf-8") as file:
+        assert load_pairs(file).target.tolist() == TARGETS
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -97,6 +148,33 @@ def test_a_users_table_is_not_sampled_unasked_and_keeps_its_other_columns():
         ("a.csv", HEADER + "a [MASK] [MASK],not a,b\n", "row 2: prompt has more than one"),
         ("a.csv", HEADER + "a,not a,\n", "row 2: the target is missing"),
         ("a.csv", HEADER + "Well, a,not a,b\n", "row 2: It has more cells"),
+        ("a.csv", HEADER.strip() + ",note\na,not a,b,\nWell, a,not a,b,\n", "row 3: It has more cells"),
+        (
+            "a.csv",
+            HEADER + "Oslo is in Norway.,Oslo is not in Norway.,Norway\n",
+            "row 2: prompt ends with its",
+        ),
+        ("a.csv", "prompt,negation,Target (old),Target (new)\na,not a,b,c\n", "no column target"),
+        ("a.csv", "child,parent,parent_type\nBo,,mother\n", "row 2: A field is missing"),
+        ("a.csv", "child,parent_type\nBo,mother\n", "row 2: A field is missing .*parent"),
+        ("P36.jsonl", '{"lemma": ""}\n{"pattern": "[X] is [Y]", "lemma": ""}', "line 1: The pattern lacks"),
+        ("P36.jsonl", '{"sub_label": "a", "obj_label": "b"}', "facts but no templates"),
+        ("a.jsonl", '\n\n{"prompt": ,}', "line 3: This is not JSON"),
+        (
+            "a.jsonl",
+            '{"prompt": "a", "negation": "no", "target": "b"}\r\r{"prompt": "c"}',
+            "line 3: the negation",
+        ),
+        ("a.json", '{"prompt": "\\ud83d", "negation": "no", "target": "b"}', "prompt: .* half a character"),
+        ("a.xlsx", workbook(list(CLEAN), ["a", "not a", "=1+1"]), "row 2, target: .* never calculated"),
+        ("a.xlsx", workbook(list(CLEAN), ["a", "not a", "#REF!"]), "row 2, target: .* error value"),
+        (
+            "a.xlsx",
+            workbook(list(CLEAN), ["a", "not a", 0.5], formats=[("C2", "0%")]),
+            "row 2, target: .* 0%",
+        ),
+        ("a.xlsx", workbook(list(CLEAN), ["a", "not a", 1.25], formats=[("C2", "0.0")]), "shown differently"),
+        ("a.xlsx", workbook(["this", "that"]), "needs a header .* this, that"),
         ("a.csv", HEADER + 'a,not a,b\n"a,not a,b\nc,not c,d\n', "row 3: A quotation mark"),
         ("a.csv", "id," + HEADER + "1,a,not a,b\n1,c,not c,d\n", "row 3: its id '1' is also that of row 2"),
         ("a.csv", (HEADER + "é,not é,b\n").encode() + b"\xe9,not,b\n", "line 3: The encoding is mixed"),
@@ -130,19 +208,27 @@ def test_what_is_ambiguous_names_its_row_and_cause(name, content, message):
 
 def test_limits(tmp_path, monkeypatch):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(files.MAX_BYTES + 1)
-    with pytest.raises(InputError, match="limit is 200"):
+        file.truncate(records.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="more than 200 MB"):
         load_pairs(tmp_path / "huge.csv")
-    monkeypatch.setattr(files, "MAX_ROWS", 5)
+    monkeypatch.setattr(records, "MAX_ROWS", 5)
     for name in ("plain.csv", "records.json", "numbers.jsonl", "table.parquet", "sheet.xlsx"):
         with pytest.raises(InputError, match="more than 5 rows"):
             load(name, SAVED[name])
 
 
 def test_no_text_in_the_csv_is_a_formula():
-    table = pd.DataFrame({"=name": ["=1+1", "@a", "-a", " +a", "007"], "cosine": -0.5})
+    table = pd.DataFrame({"=name": ["=1+1", "@a", "-a", " +a", "007", "-40"], "cosine": -0.5})
     lines = to_csv(table).decode("utf-8-sig").splitlines()
-    assert lines == ["'=name,cosine", "'=1+1,-0.5", "'@a,-0.5", "'-a,-0.5", "' +a,-0.5", "007,-0.5"]
+    assert lines == [
+        "'=name,cosine",
+        "'=1+1,-0.5",
+        "'@a,-0.5",
+        "'-a,-0.5",
+        "' +a,-0.5",
+        "007,-0.5",
+        "-40,-0.5",
+    ]
 
 
 def second_queries(pairs):
@@ -158,6 +244,8 @@ def test_published_schemas():
         ["paraphrase", "Oslo is in", "Norway", "Oslo lies in"],
         ["other_subject", "Oslo is in", "Norway", "Bergen is in"],
     ]
+    odd = prompts | {"paraphrase_prompts": ["Fill in ____. Oslo lies in"]}
+    assert load("cf.json", json.dumps([record | odd])).negated_prompt[0] == "Fill in ____. Oslo lies in"
     with pytest.raises(InputError, match="record 1: A field is missing"):
         load("cf.json", json.dumps([record]))
     record |= {

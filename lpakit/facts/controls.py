@@ -17,7 +17,7 @@ Row = dict[str, str]
 CONTROLS = {
     "paraphrase": "a paraphrase column, or a subject and a built-in relation",
     "neutral_word": "a negation that adds 'not' or 'never'",
-    "other_subject": "another prompt of the same relation",
+    "other_subject": "another subject of the same relation",
     "unrelated_prompt": "a prompt of another relation",
     "other_target": "a row with another target",
     "unrelated_fact": "a row of another relation, with another target",
@@ -88,21 +88,24 @@ def _second_queries(
         found = next(filter(suits, tries), None) or next(filter(suits, rows[:2000]), None)
         return found or {}
 
-    def is_unrelated(row: Row) -> bool:
-        apart = not relation or row["relation"] != relation
-        about_another = row["prompt"] != prompt and (not subject or row["subject"] != subject)
-        return apart and about_another and row["target"] != target
+    def is_about_another(row: Row) -> bool:
+        return row["prompt"] != prompt and (not subject or row["subject"] != subject)
 
     def has_other_target(row: Row) -> bool:
-        return row["target"] != target and row["prompt"] != prompt
+        return row["target"] not in (target, fact.get("foil")) and row["prompt"] != prompt
 
+    def is_unrelated(row: Row) -> bool:
+        apart = not relation or row["relation"] != relation
+        return apart and is_about_another(row) and has_other_target(row)
+
+    negates = fact["condition"] == "negation"
     template = builtin_relations().get(relation, {}).get("paraphrase")
-    sibling = pick(related[relation], lambda row: row["prompt"] != prompt) if relation else {}
+    sibling = pick(related[relation], is_about_another) if relation else {}
     rival = pick(related[relation], has_other_target) or pick(everything, has_other_target)
     stranger = pick(everything, is_unrelated)
     return {
         "paraphrase": (fact.get("paraphrase") or (template and subject and fill(template, subject)), target),
-        "neutral_word": (neutral(prompt, fact["negated_prompt"]), target),
+        "neutral_word": (neutral(prompt, fact["negated_prompt"]) if negates else None, target),
         "other_subject": (sibling.get("prompt"), target),
         "unrelated_prompt": (stranger.get("prompt"), target),
         "other_target": (prompt, rival.get("target")),

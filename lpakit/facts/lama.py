@@ -12,7 +12,8 @@ import pandas as pd
 import pooch
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts import files
+from lpakit.facts import files, json_files
+from lpakit.facts.records import check_size, text
 from lpakit.facts.templates import Relation, builtin_relations, fault, fill, usable
 from lpakit.paths import cache_folder
 
@@ -54,13 +55,13 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
         with zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():
                 if _WANTED.search(entry.filename):
-                    files.check_size(entry.filename, entry.file_size)
+                    check_size(entry.filename, entry.file_size)
                     yield entry.filename, archive.read(entry)
     else:
         with tarfile.open(path) as tar:
             for member in tar:
                 if member.isfile() and _WANTED.search(member.name) and (stream := tar.extractfile(member)):
-                    files.check_size(member.name, member.size)
+                    check_size(member.name, member.size)
                     yield member.name, stream.read()
 
 
@@ -70,12 +71,12 @@ def read(path: Path) -> tuple[dict[str, Relation], Facts]:
     facts: dict[str, list[tuple[str, str]]] = {}
     try:
         for name, content in _members(path):
-            records, stem = files.json_records(name, content), PurePosixPath(name).stem
+            records, stem = json_files.read(name, content), PurePosixPath(name).stem
             if stem == "relations" and relations:
                 raise InputError(f"{path} holds several data sets. Give the folder of one.")
             for where, record in records.items():
                 keys = ["relation"] if stem == "relations" else ["sub_label", "obj_label"]
-                values = [files.text(record.get(key), f"{name}, {where}") for key in keys]
+                values = [text(record.get(key), f"{name}, {where}") for key in keys]
                 if not all(values):
                     raise InputError(f"{name}, {where}: {' or '.join(keys)} is missing. Fill it in.")
                 if stem == "relations":

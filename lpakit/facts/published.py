@@ -4,8 +4,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import pandas as pd
+
 from lpakit.errors import InputError, Notice
-from lpakit.facts.files import Records, key
+from lpakit.facts import own
+from lpakit.facts.records import Records, key, text, titles
 from lpakit.facts.templates import builtin_facts, fill, usable
 
 Rows = Iterator[dict[str, Any]]
@@ -46,12 +49,15 @@ def _mquake(record: dict) -> Rows:
 
 def _reversal(record: dict) -> Rows:
     """A child's parent against that parent's child."""
-    child, parent, role = (record[name].strip() for name in ("child", "parent", "parent_type"))
+    child, parent, role = (text(record[name], name) for name in ("child", "parent", "parent_type"))
+    if not (child and parent and role):
+        raise KeyError("child, parent or parent_type")
+    role = role.lower()
     yield {
         "relation": role,
         "subject": child,
         "condition": "converse",
-        "prompt": child and role and f"The {role} of {child} is",
+        "prompt": f"The {role} of {child} is",
         "target": parent,
         "negated_prompt": f"{parent} is the {role} of",
         "negated_target": child,
@@ -59,35 +65,39 @@ def _reversal(record: dict) -> Rows:
 
 
 def convert(name: str, records: Records) -> Records:
-    """Records of a published data set as records of pairs. Any others are returned as they are."""
-    fields = {key(field) for field in next(iter(records.values()))}
+    """Records of a published data set as records of pairs. Any others give none."""
+    fields = {key(field) for field in titles(records)}
     reader: Callable[[dict], Rows]
     if "single_hops" in fields:
         reader = _mquake
     elif "requested_rewrite" in fields:
         reader = _counterfact
-    elif fields >= REVERSAL_COLUMNS and "prompt" not in fields:
+    elif len(fields & REVERSAL_COLUMNS) >= 2 and not own.is_header(list(fields)):
         reader = _reversal
     else:
-        return records
+        return {}
     pairs = {}
     for where, record in records.items():
         try:
             for row in reader({key(field): value for field, value in record.items()}):
                 pairs[f"{where} ({row['condition']})"] = row
-        except (KeyError, IndexError, TypeError, AttributeError) as error:
+        except (KeyError, IndexError, TypeError, AttributeError, InputError) as error:
             raise InputError(
                 f"{name}, {where}: A field is missing or odd ({error}). Use it as published."
             ) from None
     return pairs
 
 
-def pararel(patterns: dict[str, Records]) -> Records:
+def pararel(patterns: dict[str, Records]) -> pd.DataFrame:
     """ParaRel has wordings but no facts. Each built-in fact sets its first pattern against one of the others."""
     pairs, skipped = {}, []
     for relation, records in patterns.items():
-        found = [record.get("pattern") for record in records.values()]
-        wordings = list(dict.fromkeys(fill(str(pattern), "[X]") for pattern in found if usable(pattern)))
+        found = []
+        for where, record in records.items():
+            found.append(text(record.get("pattern"), f"{relation}, {where}"))
+            if "[X]" not in found[-1] or "[Y]" not in found[-1]:
+                raise InputError(f"{relation}, {where}: The pattern lacks [X] or [Y]. Mend or remove it.")
+        wordings = list(dict.fromkeys(fill(pattern, "[X]") for pattern in found if usable(pattern)))
         if len(wordings) < 2 or relation not in builtin_facts():
             skipped.append(relation)
             continue
@@ -106,4 +116,4 @@ def pararel(patterns: dict[str, Records]) -> Records:
             f"Left out, for want of built-in facts or two patterns with [X] before [Y]: {', '.join(skipped)}."
         )
         warnings.warn(message, Notice, stacklevel=4)
-    return pairs
+    return own.to_pairs("ParaRel", pairs, typed=False)

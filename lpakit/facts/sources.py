@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts import files, lama, own, published
+from lpakit.facts import files, json_files, lama, own, published
+from lpakit.facts.records import MAX_BYTES, Records, key, of_frame, titles
 from lpakit.facts.templates import builtin_facts, builtin_relations
 from lpakit.options import whole_number
 from lpakit.paths import DATA
@@ -27,7 +28,7 @@ def load_pairs(
 ) -> pd.DataFrame:
     """Pairs with the columns id, relation, subject, prompt, negated_prompt and target. See docs/data.md.
 
-    `source` is one of `NAMES`, a folder, an archive, a file, an open binary file or a data frame.
+    `source` is one of `NAMES`, a folder, an archive, a file, an open file or a data frame.
     `per_relation` facts of each relation are drawn by `seed`. The default is 10 for LAMA, and else "all".
     `keep_templates` measures LAMA's faulty templates as they are, for comparison with the paper.
 
@@ -47,9 +48,11 @@ def load_pairs(
 def _read(source: Any, keep_templates: bool) -> tuple[pd.DataFrame, int | str]:
     """All the pairs, and how many of a relation to keep by default."""
     if isinstance(source, pd.DataFrame):
-        return _from_records("The data frame", files.frame_records("The data frame", source)), "all"
+        return _from_records("The data frame", of_frame("The data frame", source)), "all"
     if hasattr(source, "read") and hasattr(source, "name"):
-        return _from_file(Path(source.name).name, source.read(files.MAX_BYTES + 1)), "all"
+        content = source.read(MAX_BYTES + 1)
+        content = content.encode() if isinstance(content, str) else content
+        return _from_file(Path(source.name).name, content), "all"
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         raise InputError(
             f"Cannot read pairs from {source!r:.60}. Give a path, a data frame or one of {NAMES}."
@@ -65,37 +68,43 @@ def _read(source: Any, keep_templates: bool) -> tuple[pd.DataFrame, int | str]:
         raise InputError(
             f"There is no file or folder {path}. Check the path, or use one of {', '.join(NAMES)}."
         )
-    patterns = sorted(path.glob("P[0-9]*.jsonl")) if path.is_dir() else []
-    if patterns and "pattern" in next(iter(_json(patterns[0]).values()), {}):
-        return _from_records(
-            path.name, published.pararel({file.stem: _json(file) for file in patterns})
-        ), "all"
+    if path.is_dir() and (patterns := _pararel_patterns(path)):
+        return published.pararel(patterns), "all"
     if path.is_dir() or path.name.lower().endswith(lama.ARCHIVES):
         return lama.to_pairs(*lama.read(path), keep_templates), 10
     return _from_file(path.name, files.read_bytes(path)), "all"
 
 
-def _json(path: Path) -> files.Records:
-    return files.json_records(path.name, files.read_bytes(path))
+def _pararel_patterns(folder: Path) -> dict[str, Records]:
+    patterns: dict[str, Records] = {}
+    for file in sorted(folder.glob("P[0-9]*.jsonl")):
+        records = json_files.read(file.name, files.read_bytes(file))
+        if not patterns and "pattern" not in titles(records):
+            break
+        patterns[file.stem] = records
+    return patterns
 
 
 def _from_file(name: str, content: bytes) -> pd.DataFrame:
     def is_header(row: list) -> bool:
-        return own.is_header(row) or set(map(files.key, row)) >= published.REVERSAL_COLUMNS
+        return own.is_header(row) or len(set(map(key, row)) & published.REVERSAL_COLUMNS) >= 2
 
     records = files.read(name, content, is_header)
-    fields = next(iter(records.values()), {}).keys()
+    fields = set(titles(records))
     if fields >= {"pattern", "lemma"}:
-        records = published.pararel({Path(name).stem: records})
-    elif fields >= {"relation", "template"} and not own.is_header(list(fields)):
+        return published.pararel({Path(name).stem: records})
+    if fields >= {"relation", "template"} and not own.is_header(list(fields)):
         lama.refuse_plain(name, list(records.values()))
         raise InputError(f"{name} holds templates but no facts. Give the folder that it is in.")
+    if fields >= {"sub_label", "obj_label"} and not own.is_header(list(fields)):
+        raise InputError(f"{name} holds facts but no templates. Give the folder that has relations.jsonl.")
     return _from_records(name, records)
 
 
-def _from_records(name: str, records: files.Records) -> pd.DataFrame:
-    records = published.convert(name, records) if records else records
-    return own.to_pairs(name, records) if records else pd.DataFrame()
+def _from_records(name: str, records: Records) -> pd.DataFrame:
+    if converted := published.convert(name, records):
+        return own.to_pairs(name, converted, typed=False)
+    return own.to_pairs(name, records)
 
 
 def _sample(pairs: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """Results as a CSV file that is safe to open in a spreadsheet."""
 
+import re
+
 import pandas as pd
 
 
 def _defused(value: object) -> object:
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    is_formula = isinstance(value, str) and re.match(r"(?!-[0-9.]+\Z)\s*[=+@-]", value)  # -40 is a number
     return f"'{value}" if is_formula else value
 
 

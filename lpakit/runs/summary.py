@@ -38,11 +38,17 @@ def summarize(results: pd.DataFrame, column: str = "cosine") -> pd.DataFrame:
     return pd.DataFrame([dict(zip(keys, key, strict=True)) | interval(rows, column) for key, rows in groups])
 
 
+def main_condition(results: pd.DataFrame) -> str:
+    """What the controls are compared with: the negation, or else the first condition."""
+    conditions = list(results.condition.unique()) if "condition" in results else []
+    return "negation" if "negation" in conditions or not conditions else conditions[0]
+
+
 def paired_differences(results: pd.DataFrame, column: str = "cosine") -> pd.DataFrame:
-    """For each model and control, the negation's value less the control's, fact by fact."""
+    """For each model and control, the main condition's value less the control's, fact by fact."""
     keys = [key for key in ("model", "id") if key in results]
-    is_negation = results.condition == "negation"
-    paired = results[~is_negation].merge(
-        results.loc[is_negation, [*keys, column]], on=keys, suffixes=("_control", "")
+    is_main = results.condition == main_condition(results)
+    paired = results[~is_main].merge(
+        results.loc[is_main, [*keys, column]], on=keys, suffixes=("_control", "")
     )
     return summarize(paired.assign(difference=paired[column] - paired[f"{column}_control"]), "difference")

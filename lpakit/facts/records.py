@@ -1,0 +1,83 @@
+"""Records that know their place in a file, the limits on them, and their cells as text."""
+
+import datetime
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lpakit.errors import InputError
+
+MAX_BYTES, MAX_ROWS = 200_000_000, 500_000
+Records = dict[str, dict[str, Any]]  # by place, such as "row 7"
+
+
+@dataclass(frozen=True)
+class Unclear:
+    """A cell whose text cannot be told. It is an error only in a column that is measured."""
+
+    stored: object
+    why: str
+
+    def __str__(self) -> str:
+        return str(self.stored)
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name} holds more than {MAX_BYTES // 10**6} MB, which is the limit. Split it.")
+
+
+def check_rows(name: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
+
+
+def check_header(name: str, header: list) -> None:
+    keys = [key(title) for title in header if key(title)]
+    if repeated := [title for title in keys if keys.count(title) > 1]:
+        raise InputError(f"{name} has two columns called {repeated[0]}. Rename or remove one.")
+
+
+def titles(records: Records) -> list:
+    """Every column that any record has."""
+    return list(dict.fromkeys(title for record in records.values() for title in record))
+
+
+def key(header: object) -> str:
+    """
+    >>> key(" Negated Prompt "), key("negatedPrompt")
+    ('negated_prompt', 'negated_prompt')
+    """
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(header or ""))).strip("_").lower()
+
+
+def text(value: Any, where: str) -> str:
+    """A cell as the text that was typed into it, less stray spaces."""
+    if isinstance(value, list | tuple | np.ndarray) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, Unclear):
+        raise InputError(f"{where}: {value} {value.why}. Store it as text.")
+    if not isinstance(value, str):
+        if not pd.api.types.is_scalar(value) or isinstance(value, datetime.date | datetime.time | bytes):
+            raise InputError(f"{where}: {str(value)[:60]} is a {type(value).__name__}. Store it as text.")
+        whole = isinstance(value, float) and value.is_integer()
+        value = "" if pd.isna(value) else str(int(value) if whole else value)
+    if re.search("[\ud800-\udfff]", value):
+        raise InputError(f"{where}: {value!a:.60} holds half a character. Type it again.")
+    value = unicodedata.normalize("NFC", re.sub("[\0\u200b\ufeff]", "", value))
+    return re.sub(r"[^\S\n]+", " ", re.sub("\r\n?", "\n", value)).strip()
+
+
+def of_frame(name: str, frame: pd.DataFrame) -> Records:
+    """Rows are named by their labels. An index that has a name counts as a column."""
+    check_rows(name, len(frame))
+    labels = frame.index if frame.index.is_unique else range(len(frame))
+    frame = frame.reset_index([level for level in frame.index.names if level and level not in frame])
+    check_header(name, list(frame.columns))
+    for column in frame.select_dtypes("float32"):  # or 1.1 would arrive as 1.100000023841858
+        frame[column] = frame[column].astype(str).astype(float)
+    return {f"row {label}": row for label, row in zip(labels, frame.to_dict("records"), strict=True)}
