@@ -1,5 +1,6 @@
-"""Adds two cells to the end of each lesson that nbval runs: the sweep of its controls, and its exercises."""
+"""Adds cells to the notebooks that nbval runs: a move to an empty folder first, and a lesson's audit last."""
 
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -10,23 +11,37 @@ from nbval.plugin import IPyNbCell, IPyNbFile
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 
-AUDIT = Path(__file__).parent / "tests" / "lesson_audit.py"
+TESTS = Path(__file__).parent / "tests"
+MOVE = "import os, tempfile\n_folder = tempfile.TemporaryDirectory()\nos.chdir(_folder.name)\n"
+COPY_RUN = f"import shutil\nshutil.copytree({str(TESTS / 'stored_runs' / 'format_1')!r}, 'results')"
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     report = yield
-    if isinstance(collector, IPyNbFile):
-        collector.skip_compare += ("text/html", "application/vnd.plotly.v1+json")
-        if collector.path.name[0].isdigit():
-            for name in ("sweep_controls", "try_exercises"):
-                audit = f"runpy.run_path({str(AUDIT)!r})[{name!r}]"
-                source = f"import runpy\n{audit}({str(collector.path)!r}, globals())"
-                cell = nbformat.v4.new_code_cell(source)
-                options = {"check": False, "check_exception": False, "skip": False}
-                report.result.append(
-                    IPyNbCell.from_parent(
-                        collector, name=name, cell_num=len(report.result), cell=cell, options=options
-                    )
-                )
+    if not isinstance(collector, IPyNbFile):
+        return report
+
+    def added(name, source):
+        cell = nbformat.v4.new_code_cell(source)
+        options = {"check": False, "check_exception": False, "skip": False}
+        return IPyNbCell.from_parent(
+            collector, name=name, cell_num=len(report.result), cell=cell, options=options
+        )
+
+    collector.skip_compare += ("text/html", "application/vnd.plotly.v1+json")
+    report.result.insert(0, added("move", MOVE + COPY_RUN * (collector.path.stem == "report")))
+    if collector.path.name[0].isdigit():
+        for name in ("sweep_controls", "try_exercises"):
+            audit = f"runpy.run_path({str(TESTS / 'lesson_audit.py')!r})[{name!r}]"
+            report.result.append(added(name, f"import runpy\n{audit}({str(collector.path)!r}, globals())"))
     return report
+
+
+@pytest.fixture(autouse=True)
+def _examples_write_to_a_folder_of_their_own(request):
+    """The manual's examples find a finished run in `results`."""
+    if isinstance(request.node, pytest.DoctestItem):
+        folder = request.getfixturevalue("tmp_path")
+        request.getfixturevalue("monkeypatch").chdir(folder)
+        shutil.copytree(TESTS / "stored_runs" / "format_1", folder / "results")

@@ -85,7 +85,8 @@ def _lab(folder: Path, flags: list[str]) -> None:
 
     copy_course(folder)
     start = "--LabApp.default_url=/lab/tree/00_start_here.ipynb"
-    LabApp.launch_instance([f"--ServerApp.root_dir={folder.resolve()}", "--ip=127.0.0.1", start, *flags])
+    where = [f"--ServerApp.root_dir={folder.resolve()}", "--ip=127.0.0.1"]
+    LabApp.launch_instance([*where, "--allow-root", start, *flags])  # in a container, the reader is root
 
 
 def _run(given: dict[str, Any]) -> None:

@@ -26,8 +26,8 @@ def browser_page(width=1200, height=1000):
 
 
 @contextmanager
-def server(folder: Path, theme="JupyterLab Light"):
-    """Serve `folder`, and yield a function from a notebook's name to its address."""
+def server(folder: Path, theme="JupyterLab Light", python=sys.executable):
+    """Run `lpakit lab` on `folder`, and yield a function from a notebook's name to its address."""
     for name, text in {
         "notebook-extension/tracker": '{"windowingMode": "none"}',
         "apputils-extension/themes": f'{{"theme": "{theme}"}}',
@@ -40,8 +40,8 @@ def server(folder: Path, theme="JupyterLab Light"):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     token = secrets.token_hex()
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"]
-    command += ["--ip=127.0.0.1", f"--port={port}", "--LabApp.extension_manager=readonly"]
+    command = [python, "-m", "lpakit", "lab", ".", "--no-browser", "--expose-app-in-browser"]
+    command += [f"--port={port}", "--LabApp.extension_manager=readonly"]
     env = os.environ | {
         "JUPYTER_TOKEN": token,
         "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"),
@@ -78,6 +78,7 @@ def drawn(explorer):
     """What is on an explorer's canvas, less the identifiers that plotly draws at random."""
     plot = explorer.locator(".js-plotly-plot")
     plot.locator(".main-svg").first.wait_for(timeout=60_000)
+    assert plot.evaluate("plot => plot.data.length"), "the figure is blank"
     return plot.evaluate(
         """plot => [...plot.querySelectorAll('path, text, image')]
             .map(shape => [shape.textContent, ...['d', 'transform', 'style', 'href', 'xlink:href']
@@ -102,3 +103,19 @@ def nudge(explorer):
         control.select_option(index=control.evaluate("menu => (menu.selectedIndex + 1) % menu.length"))
     if explorer.locator("button.mod-primary").count():
         explorer.locator("button.mod-primary").click()
+
+
+def errors(page):
+    """The text of every traceback, failed callback and broken widget on the page."""
+    marks = ".lpakit-error, [data-mime-type*='stderr'], .jupyter-widgets.icon-error, .jupyter-widgets-error-widget"
+    return page.locator(marks).all_inner_texts()
+
+
+def redraw(explorer, seconds=60):
+    """Nudge an explorer, and fail unless its drawn figure changes without an error."""
+    before, deadline = drawn(explorer), time.monotonic() + seconds
+    nudge(explorer)
+    while drawn(explorer) == before and not errors(explorer):
+        assert time.monotonic() < deadline, f"the figure stayed still: {explorer.inner_text()[:200]}"
+        explorer.page.wait_for_timeout(100)
+    assert not errors(explorer), errors(explorer)

@@ -3,6 +3,7 @@
 import ast
 import gc
 import re
+import sys
 from pathlib import Path
 
 import ipywidgets as widgets
@@ -57,6 +58,7 @@ def sweep_controls(path, namespace):
     assert len(found) >= (1 if Path(path).name.startswith("00") else 2), "too few explorers"
     for explorer in found:
         sweep(explorer)
+    assert Path(path).name >= "07" or "torch" not in sys.modules, "a theory lesson loaded torch"
 
 
 def try_exercises(path, namespace):

@@ -26,14 +26,7 @@ def photograph(notebook: Path, out: Path, dark: bool) -> None:
                 page.wait_for_timeout(500)
                 page.screenshot(path=out / f"page-{number}.png")
             for number, explorer in enumerate(page.locator(".lpakit-explorer").all()):
-                before = jupyterlab.drawn(explorer)
-                jupyterlab.nudge(explorer)
-                for _ in range(120):
-                    page.wait_for_timeout(500)
-                    if jupyterlab.drawn(explorer) != before:
-                        break
-                else:
-                    print(f"The first control of explorer {number} changed nothing.")
+                jupyterlab.redraw(explorer)
                 explorer.screenshot(path=out / f"moved-{number}.png")
 
 

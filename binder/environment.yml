@@ -1,0 +1,29 @@
+# As ../environment.yml, but for the CPU alone. postBuild installs lpakit.
+name: lpakit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - accelerate>=1.10,<2
+  - anywidget>=0.9,<1
+  - filelock>=3.15
+  - huggingface_hub>=1,<3
+  - ipykernel>=6.29
+  - ipywidgets>=8.1,<9
+  - jupyterlab>=4.3,<5
+  - nbconvert-core>=7.16,<8
+  - numpy>=2,<3
+  - openpyxl>=3.1,<4
+  - pandas>=2.2,<4
+  - papermill>=2.6,<3
+  - plotly>=6,<8
+  - pooch>=1.8,<2
+  - psutil>=6
+  - pyarrow>=17
+  - pytorch-cpu>=2.9,<3
+  - scipy>=1.15,<2
+  - submitit>=1.5,<2
+  - tqdm>=4.66,<5
+  - transformers>=5.17,<6
+  - pip
