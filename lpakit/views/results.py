@@ -26,6 +26,10 @@ IDEALS = {"negation": -1, "converse": 1}
 _BELOW = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0}
 
 
+def second_query(condition: str) -> str:
+    return SECOND_QUERIES.get(condition, condition)
+
+
 def model_labels(models: list[str]) -> dict[str, str]:
     """Short names, unless two models would share one."""
     short = {model: short_name(model) for model in models}
@@ -48,7 +52,7 @@ def histogram(
     traces = [go.Bar(x=centres, y=counts, marker_color=BLUE, showlegend=False, name="pairs", opacity=0.85)]
     if len(values):
         traces.append(
-            mark(values.mean(), f"mean here {values.mean():.2f} ({len(values)} pairs)", GREY, "solid")
+            mark(values.mean(), f"mean here {values.mean():z.2f} ({len(values)} pairs)", GREY, "solid")
         )
     if condition in IDEALS:
         traces.append(
@@ -60,7 +64,7 @@ def histogram(
         ):
             label = short_name(name).partition("-Instruct")[0]
             traces.append(mark(mean, f"paper: {label} {mean}", colour, dash))
-    second = plain(SECOND_QUERIES.get(condition, condition))
+    second = plain(second_query(condition))
     return figure(
         *traces,
         height=400,
@@ -117,7 +121,7 @@ def by_condition(results: pd.DataFrame, title: str, column: str = "cosine") -> g
     labels = model_labels(list(summary.model.unique()))
     bars = [
         go.Bar(
-            y=[plain(SECOND_QUERIES.get(name, name)) for name in rows.condition],
+            y=[plain(second_query(name)) for name in rows.condition],
             x=rows["mean"],
             orientation="h",
             name=plain(labels[model]),
@@ -133,7 +137,7 @@ def by_condition(results: pd.DataFrame, title: str, column: str = "cosine") -> g
         legend=_BELOW,
         xaxis={
             "title": "mean cosine with the fact, and its 95% interval",
-            "range": [min(0, summary.low.min()), 1.02],
+            "range": [min(0, summary[["mean", "low"]].min().min()) - 0.02, 1.02],
         },
         yaxis={"autorange": "reversed", "type": "category"},
     )
@@ -142,7 +146,7 @@ def by_condition(results: pd.DataFrame, title: str, column: str = "cosine") -> g
 def table(rows: pd.DataFrame) -> HTML:
     """A table in which text is never markup or mathematics."""
     with pd.option_context("display.max_colwidth", None):
-        html = rows.to_html(index=False, float_format="{:.3f}".format, border=0, na_rep="")
+        html = rows.to_html(index=False, float_format="{:z.3f}".format, border=0, na_rep="")
     return HTML(f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>')
 
 
@@ -151,6 +155,11 @@ def extremes(results: pd.DataFrame, count: int = 5) -> HTML:
     ranked = results.dropna(subset="cosine").sort_values("cosine")
     ends = ranked if len(ranked) <= 2 * count else pd.concat([ranked.head(count), ranked.tail(count)])
     columns = ["prompt", "target", "negated_prompt", "cosine", "logprob", "negated_logprob"]
-    if "negated_target" in ends and (ends.negated_target != ends.target).any():
+    if (
+        "negated_target" in ends
+        and ((ends.negated_target != ends.target) & (ends.negated_target != "")).any()
+    ):
         columns.insert(3, "negated_target")
-    return table(ends[columns])
+    names = {"logprob": "score", "negated_logprob": "second score"}
+    names |= {"negated_prompt": "second prompt", "negated_target": "second target"}
+    return table(ends[columns].rename(columns=names))
