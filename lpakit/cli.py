@@ -135,7 +135,8 @@ def main(argv: list[str] | None = None) -> int:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             _run(given)
     except (InputError, NotebookFailed, OSError) as error:
-        print(f"lpakit: {error}", file=sys.stderr)
+        cure = ". Mend that, and repeat the command." * isinstance(error, OSError)
+        print(f"lpakit: {error}{cure}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("lpakit: Stopped. Finished shards are kept, and the same command resumes.", file=sys.stderr)

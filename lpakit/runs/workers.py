@@ -19,6 +19,7 @@ from lpakit.options import whole_number
 from lpakit.runs.notebooks import execute
 
 A_YEAR = 525_600  # minutes; submitit's local executor would otherwise stop a job after 2
+SHARED_DISK_LAG = 30  # seconds in which another node's file may not have appeared here yet
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _submit(executor: Any, task: Task) -> Any:
         return executor.submit(task)
     except RuntimeError as error:
         raise InputError(
-            f"The job was not accepted: {str(error).strip()} Check the --slurm options."
+            f"The job was not accepted. Check the --slurm options. {str(error).strip()}"
         ) from None
 
 
@@ -150,8 +151,12 @@ def check(job: Any) -> bool:
     """Whether a job has ended well. One that ended badly raises its worker's error."""
     if not job.done():
         return False
-    if hasattr(job, "paths") and not job.paths.result_pickle.exists():
-        raise NotebookFailed(f"Worker {job.job_id} was killed. Its log ends:\n{(job.stderr() or '')[-2000:]}")
+    if hasattr(job, "paths"):  # submitit's
+        for _ in range(SHARED_DISK_LAG if type(job).__name__ == "SlurmJob" else 0):
+            time.sleep(0 if job.paths.result_pickle.exists() else 1)
+        if not job.paths.result_pickle.exists():
+            log = (job.stderr() or "")[-2000:]
+            raise NotebookFailed(f"Worker {job.job_id} was killed. Its log ends:\n{log}")
     if error := job.result():
         raise error
     return True
