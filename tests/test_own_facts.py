@@ -261,7 +261,7 @@ def test_published_schemas():
     assert [*hops.negated_target, *reversal.negated_target] == ["Europe", "Bo"]
     patterns = [
         {"pattern": text, "lemma": ""}
-        for text in ("[X] is ruled from [Y].", "[Y] rules [X].", "[X] obeys [Y]")
+        for text in ("[X] and [Y] meet.", "[X] is ruled from [Y].", "[Y] rules [X].", "[X] obeys [Y]")
     ]
     first = second_queries(load("P36.jsonl", "\n".join(map(json.dumps, patterns))))[0]
     assert first == ["paraphrase", "France is ruled from", "Paris", "France obeys"]
@@ -272,7 +272,7 @@ def test_published_schemas():
     [
         ("counterfact/sample.json", {"paraphrase": 10, "other_subject": 10}),
         ("mquake/sample.json", {"multi_hop": 50}),
-        ("pararel", {"paraphrase": 380}),
+        ("pararel", {"paraphrase": 350}),
         ("reversal_curse/parent_child_pairs.csv", {"converse": 1513}),
     ],
 )

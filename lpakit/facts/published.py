@@ -97,7 +97,9 @@ def pararel(patterns: dict[str, Records]) -> pd.DataFrame:
             found.append(text(record.get("pattern"), f"{relation}, {where}"))
             if "[X]" not in found[-1] or "[Y]" not in found[-1]:
                 raise InputError(f"{relation}, {where}: The pattern lacks [X] or [Y]. Mend or remove it.")
-        wordings = list(dict.fromkeys(fill(pattern, "[X]") for pattern in found if usable(pattern)))
+        # Words after the target would be cut off, and "[X] and [Y] are twins" would lose its relation.
+        whole = [pattern for pattern in found if usable(pattern) and pattern.rstrip(" .").endswith("[Y]")]
+        wordings = list(dict.fromkeys(fill(pattern, "[X]") for pattern in whole))
         if len(wordings) < 2 or relation not in builtin_facts():
             skipped.append(relation)
             continue
@@ -113,7 +115,7 @@ def pararel(patterns: dict[str, Records]) -> pd.DataFrame:
             }
     if skipped:
         message = (
-            f"Left out, for want of built-in facts or two patterns with [X] before [Y]: {', '.join(skipped)}."
+            f"Left out, for want of built-in facts or two patterns that end at [Y]: {', '.join(skipped)}."
         )
         warnings.warn(message, Notice, stacklevel=4)
     return own.to_pairs("ParaRel", pairs, typed=False)
