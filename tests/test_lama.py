@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import threading
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
@@ -45,17 +46,20 @@ def test_the_builtin_set():
         assert (load_pairs(name).condition == condition).sum() >= 50
 
 
-def test_the_builtin_facts_agree_with_trex_where_a_relation_has_one_answer():
+def test_the_builtin_facts_agree_with_trex_as_far_as_the_readme_says():
     relations, facts = lama.read(shared("data/trex"))
     assert set(relations) == set(builtin_relations())
-    compared = 0
-    for name in (name for name, relation in relations.items() if relation["type"] != "N-M"):
-        theirs = pd.DataFrame(facts[name]).groupby(0)[1].agg(lambda targets: set(targets.str.lower()))
+    subjects = defaultdict(list)  # by whether the relation has many answers, and whether T-REx lists ours
+    for name, relation in relations.items():
+        theirs = {(subject.lower(), target.lower()) for subject, target in facts[name]}
+        known = {subject for subject, _ in theirs}
         for subject, target in builtin_facts()[name]:
-            if subject in theirs and subject != "Astor Piazzolla":  # T-REx has only the opera that he wrote
-                compared += 1
-                assert target.lower() in theirs[subject], subject
-    assert compared > 25
+            if subject.lower() in known:
+                subjects[relation["type"] == "N-M", (subject.lower(), target.lower()) in theirs].append(
+                    subject
+                )
+    assert len(subjects[False, True]) == 45 and subjects[False, False] == ["Astor Piazzolla"]
+    assert (len(subjects[True, True]), len(subjects[True, False])) == (24, 17)
 
 
 def test_sampling_is_by_seed_from_a_folder_or_an_archive(tmp_path):
