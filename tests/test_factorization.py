@@ -153,6 +153,28 @@ def test_factors_obey_both_theorems(algebra, seed, data):
         assert block.diagonal == bool(np.abs(block.u.diagonal()).max() > 1e-9)
 
 
+def count_equivariant_maps(sources, targets):
+    """The dimension of the space of matrices M with T M = M S, for each S and its T."""
+    moves = zip(sources, targets, strict=True)
+    equations = np.vstack([np.kron(T, np.eye(len(S))) - np.kron(np.eye(len(T)), S.T) for S, T in moves])
+    return equations.shape[1] - np.linalg.matrix_rank(equations, tol=1e-8)
+
+
+def test_lemma_9_the_equivariant_maps_into_a_block_multiply():
+    algebra = case_algebra("c", 4)
+    features, names = random_slp_features(algebra), algebra.entities
+    orders = [[1, 0, 2, 3], [1, 2, 3, 0]]
+    moves = [{name: names[image] for name, image in zip(names, order, strict=True)} for order in orders]
+    on_pairs = [np.kron(np.eye(4)[:, order], np.eye(4)[:, order]) for order in orders]
+    on_queries = [np.eye(96)[:, rows] for rows in [*map(algebra.rows, moves), algebra.rows(negate=True)]]
+    found = {}
+    for block in factorize(algebra, features):
+        on_block = [np.linalg.pinv(block.basis.T) @ rho(algebra, features, g) @ block.basis.T for g in moves]
+        found[block.shape] = count_equivariant_maps(on_queries, [*on_block, -np.eye(block.dimension)])
+        assert found[block.shape] == count_equivariant_maps(on_pairs, on_block) * len(algebra.relations) // 2
+    assert found == {(4,): 6, (3, 1): 9, (2, 2): 3, (2, 1, 1): 3}
+
+
 def test_badly_conditioned_features_are_rebuilt():
     algebra = example_algebra(8, friends=True)
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(100, 100)))[0]

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import plotly.graph_objects as go
 from IPython.display import display
-from plotly.subplots import make_subplots
 
 from lpakit.views.explorer import paragraph
-from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, RED, SIGNED, figure
+from lpakit.views.panels import arrange, grid
+from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, RED, figure
 
 _MARKS = {"unsolved": ("○", GREY), "wrong": ("✗", RED), "right": ("✓", GREEN)}
 
@@ -84,7 +84,7 @@ def _show(*values: Any) -> str:
 
 
 def _side_by_side(got: np.ndarray, want: np.ndarray) -> go.Figure:
-    """Bars for numbers and vectors, heat maps for matrices."""
+    """Bars for numbers and vectors, grids on one colour scale for matrices."""
     if want.ndim < 2:
         bars = [
             go.Bar(y=np.atleast_1d(values), name=name, marker_color=colour)
@@ -93,9 +93,10 @@ def _side_by_side(got: np.ndarray, want: np.ndarray) -> go.Figure:
         return figure(
             *bars, height=240, xaxis={"title": "entry", "nticks": want.size + 1}, yaxis_title="value"
         )
-    panels = make_subplots(cols=3, subplot_titles=["yours", "expected", "difference"])
-    for column, values in enumerate([got, want, got - want], 1):
-        panels.add_heatmap(z=values.reshape(len(values), -1), coloraxis="coloraxis", row=1, col=column)
-    panels.update_yaxes(autorange="reversed", showgrid=False, zeroline=False)
-    panels.update_xaxes(showgrid=False, zeroline=False)
-    return panels.update_layout(height=280, coloraxis={"colorscale": SIGNED, "cmid": 0})
+    tables = {"yours": got, "expected": want, "difference": got - want}
+    limit = np.abs(np.nan_to_num([got, want], posinf=0, neginf=0)).max()
+    panels = [
+        grid(title, values.reshape(len(values), -1), axes=("row", "column"), limit=limit, square=False)
+        for title, values in tables.items()
+    ]
+    return arrange(panels, height=260)

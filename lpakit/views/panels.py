@@ -50,6 +50,8 @@ def arrange(*rows: Sequence[Panel], height: int = 340, gap: float = 0.07, **layo
             place = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0.5, "y": 1, "yanchor": "bottom"}
             titles.append({"text": panel.title, "showarrow": False, "yshift": 4, "font_size": 14, **place})
             left = across[1] + gap
+    if "title" not in layout:
+        layout["margin"] = {"t": 35, **layout.get("margin", {})}
     layout.setdefault(
         "legend", {"orientation": "h", "x": 0.5, "xanchor": "center", "y": 0, "yref": "container"}
     )

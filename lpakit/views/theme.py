@@ -16,6 +16,7 @@ UNSIGNED = [[0.0, ZERO], [0.08, PALE_BLUE], [1.0, BLUE]]
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
 
 _AXIS = {"gridcolor": FAINT, "zerolinecolor": GREY, "zerolinewidth": 1, "automargin": True}
+_AXIS |= {"title": {"font": {"size": 13}, "standoff": 8}}
 pio.templates["lpakit"] = go.layout.Template(
     layout={
         "paper_bgcolor": "rgba(0,0,0,0)",

@@ -1,6 +1,6 @@
 """Figures and exercises of the lesson on the collapse of linear conjunction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -12,8 +12,8 @@ from lpakit.algebra.formulas import Formula, Language, truth_classes, written_fo
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider, toggle
 from lpakit.views.marks import Spec, arrows, curve, dots, labels, line, vector
-from lpakit.views.panels import Panel, arrange, sketch, two_paths
-from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, SIGNED, signed
+from lpakit.views.panels import Panel, arrange, grid, sketch, two_paths
+from lpakit.views.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, RED, signed
 
 p, q = Formula("p"), Formula("q")
 NAMES = {name: name.replace("_", " ") for name in HYPOTHESES}
@@ -30,15 +30,6 @@ WITNESSES = {
     "symmetry": "±1 truth tables, where AND keeps its left part and forgets its right",
     "idempotence": "±1 truth tables, where AND is the product, which really says “both or neither”",
 }
-_GRID = {"showgrid": False, "zeroline": False, "type": "category"}
-
-
-def _heat(values: np.ndarray, x: Sequence[str], y: Sequence[str], numbers: bool, limit: float) -> Spec:
-    trace = {"type": "heatmap", "z": values.round(6) + 0, "x": x, "y": y, "xgap": 2, "ygap": 2}
-    scale = {"colorscale": SIGNED, "zmin": -limit, "zmax": limit, "showscale": not numbers}
-    text = {"texttemplate": "%{z:.3~f}", "textfont": {"color": GREY, "size": 14}} if numbers else {}
-    bar = {"thickness": 12, "nticks": 3}
-    return {**trace, **scale, **text, "colorbar": bar, "hovertemplate": "%{x}, %{y}: %{z}<extra></extra>"}
 
 
 def _coordinates(language: Language, width: int) -> list[str]:
@@ -47,7 +38,7 @@ def _coordinates(language: Language, width: int) -> list[str]:
     return [*worlds, "constant"][:width] if width > 1 else ["all"]
 
 
-def draw_two_hops(ann_bo: bool, bo_cy: bool, through_di: bool) -> View:
+def _draw_two_hops(ann_bo: bool, bo_cy: bool, through_di: bool) -> View:
     """Composition as an OR of ANDs, one AND for each possible witness."""
     places = {"Ann": (0, 0), "Bo": (1, 0.8), "Cy": (2, 0), "Di": (1, -0.8)}
     edges = {("Ann", "Bo"): ann_bo, ("Bo", "Cy"): bo_cy, ("Ann", "Di"): through_di, ("Di", "Cy"): through_di}
@@ -79,14 +70,14 @@ def draw_two_hops(ann_bo: bool, bo_cy: bool, through_di: bool) -> View:
 
 def explore_two_hops() -> Explorer:
     return Explorer(
-        draw_two_hops,
+        _draw_two_hops,
         ann_bo=toggle("p: Ann is a parent of Bo", True),
         bo_cy=toggle("q: Bo is a parent of Cy", True),
         through_di=toggle("a second path, through Di"),
     )
 
 
-def draw_stability(encoding: str, context: str, four_terms: bool) -> View:
+def _draw_stability(encoding: str, context: str, four_terms: bool) -> View:
     """A sum of features, before and after each of its terms is conjoined with one context."""
     language = truth_classes(2)
     features = encodings(language)[encoding]
@@ -102,9 +93,11 @@ def draw_stability(encoding: str, context: str, four_terms: bool) -> View:
         total = rows.sum(axis=0)
         zero.append(np.allclose(total, 0))
         worlds = _coordinates(language, len(total))
-        heat = _heat(np.vstack([rows, total]), worlds, [*names, "<b>sum</b>"], True, 5.5)
-        axes = {**_GRID, "title": "world (truth of p, then q)"}, {**_GRID, "autorange": "reversed"}
-        panels.append(Panel(f"{title}: the sum is {'zero' if zero[-1] else 'not zero'}", [heat], *axes))
+        title += f": the sum is {'zero' if zero[-1] else 'not zero'}"
+        axes = ("", "world (truth of p, then q)")
+        panel = grid(title, [*rows + 0, total], [*names, "sum"], worlds, axes, limit=5.5, square=False)
+        panel.traces[0].update(texttemplate="%{z}", textfont={"color": GREY, "size": 14})
+        panels.append(panel)
     if not zero[0]:
         verdict = "This sum is not zero to begin with, so Assumption 1 asks nothing of it."
     elif zero[1]:
@@ -116,14 +109,14 @@ def draw_stability(encoding: str, context: str, four_terms: bool) -> View:
 
 def explore_stability() -> Explorer:
     return Explorer(
-        draw_stability,
+        _draw_stability,
         encoding=choice("features", [(ENCODINGS[name], name) for name in list(ENCODINGS)[:3]], "plus_minus"),
         context=choice("context", ["q", "¬q", "p", "¬p"]),
         four_terms=toggle("also subtract φ(q) + φ(¬q)"),
     )
 
 
-def draw_two_paths(length: float, sign: float) -> View:
+def _draw_two_paths(length: float, sign: float) -> View:
     """Figure 3, along the line through u = φ(p), with φ(¬p) = sign · u."""
     logic, geometry = sign * length, sign**2 * length
     diagram = two_paths(
@@ -157,13 +150,13 @@ def draw_two_paths(length: float, sign: float) -> View:
 
 def explore_two_paths() -> Explorer:
     return Explorer(
-        draw_two_paths,
+        _draw_two_paths,
         length=slider("length of u = φ(p)", 0, 1, 1.0, 0.05),
         sign=slider("negation sign", -1, 1, -1.0, 0.05),
     )
 
 
-def draw_switchboard(atoms: int, **switches: bool) -> View:
+def _draw_switchboard(atoms: int, **switches: bool) -> View:
     """The solutions of the ticked hypotheses, and a truth-table encoding projected onto them."""
     language = written_formulas(atoms)
     dropped = [name for name in HYPOTHESES if not switches[name]]
@@ -172,27 +165,28 @@ def draw_switchboard(atoms: int, **switches: bool) -> View:
     shown = language.conjunction.max() + 1
     features = (solutions.basis @ solutions.basis.T @ candidate)[:shown]
     names = [str(formula).replace("∧", "<br>∧<br>") for formula in language.formulas[:shown]]
-    heat = _heat(features.T, names, _coordinates(language, features.shape[1]), False, 1)
     title = (
         f"Independent solutions: {solutions.nullity}" if solutions.nullity else "Collapse: only zero is left"
     )
-    x = {**_GRID, "title": "formula (negated conjunctions not shown)", "tickangle": 0, "dtick": 1}
-    x["tickfont"] = {"size": 13 if atoms < 3 else 10}
-    y = {**_GRID, "title": f"world ({', '.join(language.atoms)})", "autorange": "reversed"}
+    axes = f"world ({', '.join(language.atoms)})", "formula (negated conjunctions not shown)"
+    worlds = _coordinates(language, features.shape[1])
+    panel = grid(title, features.T, worlds, names, axes, limit=1, square=False)
+    panel.x.update(ticktext=names, tickangle=0, tickfont_size=13 if atoms < 3 else 10)
     first, *rounds = solutions.nullities
     story = f"One solution is shown: {WITNESSES[dropped[0]]}." if dropped else "Every feature is zero."
-    caption = f"Of {len(language.formulas)} unknowns, the plain equations leave {first} free."
+    equations = "the equations other than kernel stability" if rounds else "the equations"
+    caption = f"Of {len(language.formulas)} unknowns, {equations} leave {first} free."
     if rounds:
         caption += f" Kernel stability leaves {', and applied again leaves '.join(map(str, rounds))}."
-    return arrange([Panel(title, [heat], x, y)], height=330), f"{caption}\n{story}"
+    return arrange([panel], height=330), f"{caption}\n{story}"
 
 
 def explore_switchboard() -> Explorer:
     switches = {name: toggle(words, True) for name, words in NAMES.items()}
-    return Explorer(draw_switchboard, button=None, **switches, atoms=slider("atoms", 1, 3, 2))
+    return Explorer(_draw_switchboard, button=None, **switches, atoms=slider("atoms", 1, 3, 2))
 
 
-def draw_springs(**weights: float) -> View:
+def _draw_springs(**weights: float) -> View:
     """The best compromise along the cycle of six equations, and as all the weights grow together."""
     language = written_formulas(1)
     x, loss = soft_collapse(language, weights)
@@ -238,10 +232,10 @@ def draw_springs(**weights: float) -> View:
 
 def explore_springs() -> Explorer:
     weights = {name: slider(f"weight of {words}", 0, 10, 1.0, 0.25) for name, words in NAMES.items()}
-    return Explorer(draw_springs, button=None, **weights)
+    return Explorer(_draw_springs, button=None, **weights)
 
 
-def draw_escape(encoding: str, atoms: int) -> View:
+def _draw_escape(encoding: str, atoms: int) -> View:
     """An encoding's features, and which demands of Section 4 it meets."""
     language = truth_classes(atoms)
     features = encodings(language)[encoding]
@@ -264,37 +258,24 @@ def draw_escape(encoding: str, atoms: int) -> View:
         "textfont": {"color": [RED if error else GREEN for error in checks.values()], "size": 14},
         "marker": {"color": RED},
     }
-    names = [str(formula) for formula in language.formulas]
-    heat = _heat(features, _coordinates(language, features.shape[1]), names, False, np.abs(features).max())
-    down = {**_GRID, "autorange": "reversed", "ticklabelstandoff": 6}
-    rows = {"dtick": 1} if atoms < 3 else {"showticklabels": False, "title": f"{len(names)} formulas"}
-    picture = arrange(
-        [
-            Panel(
-                "What it gives up",
-                [bars],
-                {"title": "error, relative to the largest entry", "range": [0, 2.8]},
-                down,
-            ),
-            Panel(
-                "Its features",
-                [{**heat, "ygap": 2 * (atoms < 3)}],
-                {**_GRID, "title": "world"},
-                {**down, **rows},
-            ),
-        ],
-        height=420,
-        gap=0.26,
+    x = {"title": "error, relative to the largest entry", "range": [0, 2.8]}
+    y = {"autorange": "reversed", "showgrid": False, "ticklabelstandoff": 6}
+    count, width = features.shape
+    names = [str(formula) for formula in language.formulas] if atoms < 3 else []
+    axes = "" if names else f"{count} formulas", "world"
+    table = grid(
+        "Its features: blue +, orange −", features, names, _coordinates(language, width), axes, square=False
     )
-    return picture, f"{len(names)} formulas span {np.linalg.matrix_rank(features)} dimensions."
+    picture = arrange([Panel("What it gives up", [bars], x, y), table], height=420, gap=0.24)
+    return picture, f"{count} formulas span {np.linalg.matrix_rank(features)} dimensions."
 
 
 def explore_escapes() -> Explorer:
     options = [(words, name) for name, words in ENCODINGS.items()]
-    return Explorer(draw_escape, encoding=choice("features", options), atoms=slider("atoms", 1, 3, 2))
+    return Explorer(_draw_escape, encoding=choice("features", options), atoms=slider("atoms", 1, 3, 2))
 
 
-def draw_near_negation(cosine: float) -> View:
+def _draw_near_negation(cosine: float) -> View:
     """The least bilinear map that is idempotent on two unit vectors, as they become opposite."""
 
     def pair(c: float) -> np.ndarray:
@@ -338,7 +319,7 @@ def draw_near_negation(cosine: float) -> View:
 
 
 def explore_near_negation() -> Explorer:
-    return Explorer(draw_near_negation, cosine=slider("cosine", -0.99, 0.9, -0.5, 0.01))
+    return Explorer(_draw_near_negation, cosine=slider("cosine", -0.99, 0.9, -0.5, 0.01))
 
 
 def _stability_cases() -> Iterator[tuple[np.ndarray, np.ndarray]]:

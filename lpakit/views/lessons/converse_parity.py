@@ -18,13 +18,14 @@ from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, slider, toggle
 from lpakit.views.marks import signed_bars
 from lpakit.views.panels import Panel, arrange, grid, tables
+from lpakit.views.theme import signed
 
 
 def halves_picture(table: np.ndarray, even: np.ndarray, odd: np.ndarray) -> go.Figure:
     """A (head, tail) table beside its two halves."""
     titles = ["parent_of", "= even: are they parent and child?", "+ odd: which is the parent?"]
     panels = tables(CAST[: len(table)], titles, [table, even, odd], limit=np.abs(table).max())
-    return arrange(panels, height=300, margin={"t": 35})
+    return arrange(panels, height=300)
 
 
 def _draw_term(pair: float, relation: float) -> View:
@@ -39,7 +40,7 @@ def _draw_term(pair: float, relation: float) -> View:
     sides = tables(CAST[:4], titles, [told, retold, told - retold], limit=2)
     gap = np.abs(told - retold).max()
     verdict = "agree on every pair" if gap < 1e-9 else f"differ by up to {gap:.2f}"
-    figure = arrange([*context, signs], sides, height=500, margin={"t": 35})
+    figure = arrange([*context, signs], sides, height=500)
     return figure, f"parent_of(h, t) and child_of(t, h) {verdict}."
 
 
@@ -70,9 +71,7 @@ def _draw_parts(converse: float, noise: float, count: int) -> View:
     first = features[:, 0].reshape(algebra.shape).swapaxes(0, 1)[[0, 2]]
     panels = tables(algebra.entities, ["parent_of", "child_of"], first, limit=np.abs(first).max())
     caption = f"The mismatched parts hold {split.mismatch:.0%} of the squared norm."
-    return arrange(
-        [*panels, _shares(split, "Share of each part")], gap=0.1, height=310, margin={"t": 35}
-    ), caption
+    return arrange([*panels, _shares(split, "Share of each part")], gap=0.1, height=310), caption
 
 
 def explore_parts() -> Explorer:
@@ -98,12 +97,12 @@ def _draw_rebuild(odd: bool, even: bool, count: int, **shapes: bool) -> View:
     shown = scores.reshape(algebra.shape).swapaxes(0, 1)[[0, 2]]
     panels = tables(algebra.entities, ["scores of parent_of", "scores of child_of"], shown, limit=1)
     panels.append(_shares(split_by_parity(algebra, rebuilt), "Parts of the rebuilt features"))
-    forth, back = (scores[algebra.index((h, "parent_of", t))] + 0 for h, t in [CAST[:2], CAST[1::-1]])
+    forth, back = (scores[algebra.index((h, "parent_of", t))] for h, t in [CAST[:2], CAST[1::-1]])
     caption = (
         f"{len(kept)} of {len(blocks)} blocks, with {sum(block.dimension for block in kept)} of {count**2} "
-        f"dimensions. parent_of(Ann, Bo) scores {forth:+.2f}, and parent_of(Bo, Ann) scores {back:+.2f}."
+        f"dimensions. parent_of(Ann, Bo) scores {signed(forth)}, and parent_of(Bo, Ann) scores {signed(back)}."
     )
-    return arrange(panels, gap=0.1, height=310, margin={"t": 35}), caption
+    return arrange(panels, gap=0.1, height=310), caption
 
 
 def explore_rebuild() -> Explorer:
@@ -112,10 +111,10 @@ def explore_rebuild() -> Explorer:
         _draw_rebuild,
         odd=toggle("odd blocks", True),
         even=toggle("even blocks", True),
-        averages=toggle("[n]", True),
-        entities=toggle("[n−1, 1]", True),
-        pairs=toggle("[n−2, 2]", True),
-        ordered_pairs=toggle("[n−2, 1, 1]", True),
+        averages=toggle("[n] averages", True),
+        entities=toggle("[n−1, 1] entities", True),
+        pairs=toggle("[n−2, 2] pairs", True),
+        ordered_pairs=toggle("[n−2, 1, 1] ordered pairs", True),
         count=slider("entities", 4, 8, 5),
     )
 
@@ -141,5 +140,5 @@ def _halves() -> Iterator[tuple]:
         yield first + first.T, second - second.T
 
 
-completion = Exercise(_halves, _child_table)
-projection = Exercise(_two_tables, lambda parent, child: _part(parent, child, (-1, 1)))
+completion_exercise = Exercise(_halves, _child_table)
+projection_exercise = Exercise(_two_tables, lambda parent, child: _part(parent, child, (-1, 1)))

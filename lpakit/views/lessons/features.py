@@ -70,7 +70,7 @@ def _changes(curves: list[Spec]) -> Panel:
     return Panel("Along the step", curves, *axes)
 
 
-def draw_step(score: Score, feature: Feature, direction: float, size: float) -> View:
+def _draw_step(score: Score, feature: Feature, direction: float, size: float) -> View:
     """A score over two parameters, its gradient at the origin, and one step."""
     origin, step, grid = np.zeros(2), size * _unit(direction), np.linspace(-1.9, 1.9, 31)
     phi = feature(score, origin)
@@ -84,7 +84,7 @@ def draw_step(score: Score, feature: Feature, direction: float, size: float) -> 
     ]
     picture = arrange(
         [
-            _plane("The score: blue is higher, red lower", plane),
+            _plane("The score: blue is higher, orange lower", plane),
             _changes(_along(score, phi, direction, size, BLUE, "q")),
         ],
         height=420,
@@ -104,10 +104,10 @@ def _step_controls(direction: int, size: float) -> dict:
 
 
 def explore_step(score: Score, feature: Feature) -> Explorer:
-    return Explorer(partial(draw_step, score, feature), **_step_controls(80, 1.0))
+    return Explorer(partial(_draw_step, score, feature), **_step_controls(80, 1.0))
 
 
-def draw_ripples(theta: np.ndarray, features: np.ndarray, pushed: int, size: float) -> View:
+def _draw_ripples(theta: np.ndarray, features: np.ndarray, pushed: int, size: float) -> View:
     """What a gradient step on one query does to all of them."""
     step = size * features[pushed] / (features[pushed] @ features[pushed])
     names = [f"{relation}({head}, {tail})" for head, relation, tail in SENTENCES]
@@ -127,7 +127,7 @@ def draw_ripples(theta: np.ndarray, features: np.ndarray, pushed: int, size: flo
 def explore_ripples(theta: np.ndarray, features: np.ndarray) -> Explorer:
     options = [(f"{r}({head}, {tail})", index) for index, (head, r, tail) in enumerate(SENTENCES)]
     return Explorer(
-        partial(draw_ripples, theta.copy(), features.copy()),
+        partial(_draw_ripples, theta.copy(), features.copy()),
         pushed=choice("query to raise", options),
         size=slider("intended rise", 0.25, 10, 0.5, 0.25),
     )
@@ -142,7 +142,7 @@ def _arrows(phi: np.ndarray, phi_not: np.ndarray) -> list[Spec]:
     return [*vector(phi, "φ(q)", BLUE), *vector(phi_not, "φ(¬q)", ORANGE)]
 
 
-def draw_equivariance(angle: float, direction: float) -> View:
+def _draw_equivariance(angle: float, direction: float) -> View:
     """Figure 1: a step's projection on each feature, and the square that commutes when they are opposite."""
     phi, phi_not = _pair(angle)
     step = 0.85 * _unit(direction)
@@ -177,13 +177,13 @@ def draw_equivariance(angle: float, direction: float) -> View:
 
 def explore_equivariance() -> Explorer:
     return Explorer(
-        draw_equivariance,
+        _draw_equivariance,
         angle=slider("angle from φ(q) to φ(¬q) (°)", 0, 180, 32, 2),
         direction=slider("direction of the step (°)", 0, 360, 345, 5),
     )
 
 
-def draw_every_direction(angle: float, length: float) -> View:
+def _draw_every_direction(angle: float, length: float) -> View:
     """The two score changes and their sum, for a unit step in each direction."""
     phi, phi_not = _pair(angle, length)
     degrees, total = np.arange(0, 361, 3), phi + phi_not
@@ -208,13 +208,13 @@ def draw_every_direction(angle: float, length: float) -> View:
 
 def explore_every_direction() -> Explorer:
     return Explorer(
-        draw_every_direction,
+        _draw_every_direction,
         angle=slider("angle from φ(q) to φ(¬q) (°)", 0, 180, 110, 5),
         length=slider("length of φ(¬q)", 0.25, 1.25, 1.0, 0.05),
     )
 
 
-def draw_finite_step(score: Score, feature: Feature, direction: float, size: float, sign: float) -> View:
+def _draw_finite_step(score: Score, feature: Feature, direction: float, size: float, sign: float) -> View:
     """A negation whose gradient is `sign` times the fact's, but whose score curves in its own way."""
 
     def negation(theta: np.ndarray) -> float:
@@ -236,7 +236,7 @@ def draw_finite_step(score: Score, feature: Feature, direction: float, size: flo
 
 def explore_finite_step(score: Score, feature: Feature) -> Explorer:
     return Explorer(
-        partial(draw_finite_step, score, feature),
+        partial(_draw_finite_step, score, feature),
         **_step_controls(5, 0.7),
         sign=slider("negation sign", -1, 1, -1.0, 0.05),
     )
@@ -249,7 +249,7 @@ _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def draw_score_choice(belief: float, kind: str) -> View:
+def _draw_score_choice(belief: float, kind: str) -> View:
     """One coherent model, with P(q) = sigmoid(z) and P(¬q) = sigmoid(−z), under three choices of score."""
     score, z = _SCORES[kind], np.log(belief / (1 - belief))
     logits, near = np.linspace(-4, 4, 81), z + np.array([-1e-5, 1e-5])
@@ -286,7 +286,7 @@ def draw_score_choice(belief: float, kind: str) -> View:
 
 def explore_score_choice() -> Explorer:
     return Explorer(
-        draw_score_choice,
+        _draw_score_choice,
         belief=slider("the model's P(q)", 0.05, 0.95, 0.9, 0.05),
         kind=choice("score", list(_SCORES)),
     )

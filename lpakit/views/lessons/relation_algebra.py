@@ -39,7 +39,7 @@ def _draw_operations(**edges: bool) -> View:
     grids = tables(r.entities, titles, [relation.matrix for relation in four], limit=1)
     symmetric = "r is its own converse" if r == r.converse() else "r differs from its converse"
     caption = f"{symmetric}, so the four grids show {len(set(four))} different relations."
-    return arrange([_network(r), *grids], height=245, gap=0.045, margin={"l": 10, "t": 35}), caption
+    return arrange([_network(r), *grids], height=245, gap=0.045, margin={"l": 10}), caption
 
 
 def explore_operations() -> Explorer:
@@ -81,9 +81,7 @@ def explore_composition(*base: Relation) -> Explorer:
             over=[box(row[head], 0, 1, len(names), GREEN)],
         )
         routes = [f"{tail} through {' or '.join(links)}" for tail, links in found.items() if links]
-        return arrange(
-            [paths, result], margin={"l": 10, "t": 35}
-        ), f"{head} reaches {'; '.join(routes) or 'nobody'}."
+        return arrange([paths, result], margin={"l": 10}), f"{head} reaches {'; '.join(routes) or 'nobody'}."
 
     options = [(relation.name, relation) for relation in base]
     return Explorer(
@@ -129,7 +127,7 @@ def _draw_families(count: int, relation: str, pair: tuple[str, str]) -> View:
         f"{len(algebra.queries)} queries make {len(families)} families: {len(families) - small} with four "
         f"members and {small} with two.\nThe family of {query}: {', '.join(map(str, algebra.family(query)))}."
     )
-    return arrange(grids, height=290, gap=0.03, margin={"t": 35}), caption
+    return arrange(grids, height=290, gap=0.03), caption
 
 
 def explore_families() -> Explorer:
@@ -158,5 +156,5 @@ def _families_by_counting(n: int, directed: int, symmetric: int) -> int:
     return directed * one_way + symmetric * both_ways
 
 
-composition = Exercise(_pairs_of_grids, lambda r, s: _relation(r).compose(_relation(s)).matrix)
-counting = Exercise(lambda: product((3, 2, 6), (1, 0, 2), (0, 1, 3)), _families_by_counting)
+composition_exercise = Exercise(_pairs_of_grids, lambda r, s: _relation(r).compose(_relation(s)).matrix)
+counting_exercise = Exercise(lambda: product((3, 2, 6), (1, 0, 2), (0, 1, 3)), _families_by_counting)

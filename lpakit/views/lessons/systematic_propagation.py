@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from lpakit.algebra import RelationAlgebra, check_slp, example_algebra, random_slp_features, split_kernel
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, View, choice, slider
-from lpakit.views.marks import Spec, arrows, box, labels, line
+from lpakit.views.marks import Spec, arrows, box, dots, labels, line
 from lpakit.views.panels import Panel, arrange, grid, sketch
 from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, RED
 
@@ -43,8 +43,7 @@ def _draw_updates(negation: float, noise: float) -> View:
     ]
     panels, mine = [], changes[algebra.index(query)]
     for title, other, slope in others:
-        dots = {"type": "scatter", "x": mine, "y": changes[algebra.index(other)], "mode": "markers"}
-        traces = [dots | {"marker": {"color": BLUE, "size": 5, "opacity": 0.6}, "hoverinfo": "skip"}]
+        traces = [dots(mine, changes[algebra.index(other)], BLUE, size=5, opacity=0.7, hoverinfo="skip")]
         if slope:
             traces.insert(0, line([(-3, -3 * slope), (3, 3 * slope)], ORANGE, dash="dash"))
         x = {"title": {"text": "Δs of parent_of(Ann, Bo)", "standoff": 6}, "range": [-3, 3], "dtick": 2}
@@ -52,7 +51,7 @@ def _draw_updates(negation: float, noise: float) -> View:
         panels.append(Panel(title, traces, x, y, square=True))
     wrong = np.mean(mine * changes[algebra.index(others[0][1])] > 0)
     caption = f"{wrong:.0%} of these {len(mine)} updates move the fact and its negation the same way."
-    return arrange(panels, height=320, gap=0.09, margin={"t": 35}), caption
+    return arrange(panels, height=320, gap=0.09), caption
 
 
 def explore_updates() -> Explorer:
@@ -76,7 +75,7 @@ def product_picture(algebra: RelationAlgebra, vectors: np.ndarray) -> go.Figure:
         sketch("", [labels([(0, 0.75)], ["="], textfont={"size": 28})], (-1, 1), (-1, 1), width=3),
         grid("features", signs @ vectors, axes=("query", "coordinate"), limit=1.5, width=dimension),
     ]
-    return arrange(panels, height=430, gap=0.02, margin={"t": 35})
+    return arrange(panels, height=430, gap=0.02)
 
 
 def _draw_conditions(negation: float, converse: float, noise: float, dimension: int, count: int) -> View:
@@ -103,7 +102,9 @@ def _draw_conditions(negation: float, converse: float, noise: float, dimension: 
         "marker_color": RED,
     }
     errors = Panel("How far each condition misses", [bars], y={"title_text": "error", "range": [0, 1.12]})
-    return arrange([cosines, errors], height=370, gap=0.1, margin={"t": 35}), repr(report)
+    verdict = "holds" if report else "fails"
+    caption = f"SLP {verdict}. The {report.families} families span {report.rank} of {dimension} dimensions."
+    return arrange([cosines, errors], height=370, gap=0.1), caption
 
 
 def explore_conditions() -> Explorer:
@@ -132,9 +133,10 @@ def _draw_kernel(missing: int, count: int) -> View:
     if len(across):
         outlines.append(box(len(basis) - len(across), 0, len(across), basis.shape[1], GREEN))
     axes = ("dependency", "weight on each query, sorted by family")
-    panel = grid("A basis of the kernel", basis, axes=axes, limit=1, over=outlines)
+    members = ["q", "¬q", "rev", "¬rev"] * len(families) if count == 2 else []
+    panel = grid("A basis of the kernel", basis, columns=members, axes=axes, limit=1, over=outlines)
     caption = f"{len(families)} families in {dimension} dimensions. {kernel!r}"
-    return arrange([panel], height=380, margin={"t": 35}), caption
+    return arrange([panel], height=380), caption
 
 
 def explore_kernel() -> Explorer:
@@ -156,7 +158,7 @@ def _draw_edit(selective: bool, overlap: float, count: int) -> View:
     inside = np.arange(len(changes)) // 4 == target
     bars = [
         {"type": "bar", "x": 1 + (np.flatnonzero(mask) - 1.5) / 4, "y": changes[mask], "width": 0.2}
-        | {"name": name, "marker_color": colour, "showlegend": True}
+        | {"name": name, "marker_color": colour}
         for name, mask, colour in [("the edited family", inside, BLUE), ("other families", ~inside, ORANGE)]
     ]
     x = {"title": {"text": "family (four queries each)", "standoff": 6}, "dtick": 1 if count < 5 else 5}
@@ -171,18 +173,17 @@ def _draw_edit(selective: bool, overlap: float, count: int) -> View:
     ]
     traces += [
         line([-1.2 * other[::-1] * (1, -1), 1.2 * other[::-1] * (1, -1)], GREY, 1, "dot"),
-        labels([mine + (0.05, 0)], ["edited"], BLUE, textposition="middle right"),
-        labels([other + (0, 0.05)], ["most alike"], ORANGE, textposition="top center"),
+        labels([mine + (0.05, 0)], ["edited family"], BLUE, textposition="middle right"),
+        labels([other + (0, 0.05)], ["the family most like it"], ORANGE, textposition="top center"),
         labels([step - (0, 0.08)], ["Δθ"], GREEN, textposition="bottom center"),
     ]
-    picture = sketch("Two of the features", traces, (-0.6, 1.5), (-1, 1.2), square=True)
+    picture = sketch("Two of the features", traces, (-0.6, 1.9), (-1, 1.2), square=True)
     caption = (
         f"SLP {'holds' if check_slp(algebra, features) else 'fails'}. {families[target][0]} rises by "
         f"{changes[inside][0]:.2f}, and the largest change in another family is "
         f"{np.abs(changes[~inside]).max():.2f}. The update has length {np.linalg.norm(update):.2f}."
     )
-    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": -0.25}
-    return arrange([picture, scores], height=360, margin={"l": 10, "t": 35}, legend=legend), caption
+    return arrange([picture, scores], height=360, margin={"l": 10}), caption
 
 
 def explore_edit() -> Explorer:
@@ -215,5 +216,5 @@ def _edits() -> Iterator[tuple]:
         yield vectors, np.linspace(-1, 1, len(vectors))
 
 
-repair = Exercise(_spoilt_families, _nearest_family)
-editing = Exercise(_edits, lambda vectors, wanted: np.linalg.lstsq(vectors, wanted)[0])
+repair_exercise = Exercise(_spoilt_families, _nearest_family)
+editing_exercise = Exercise(_edits, lambda vectors, wanted: np.linalg.lstsq(vectors, wanted)[0])

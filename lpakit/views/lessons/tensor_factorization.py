@@ -50,7 +50,7 @@ def _draw_group(first: str, second: str) -> View:
     )
     products.traces[0]["textfont_size"] = 12
     caption = f"{first}, then {second}: {table[row][column]}. In the other order: {table[column][row]}."
-    return arrange([wires, products], height=320, gap=0.12, margin={"l": 10, "t": 35}), caption
+    return arrange([wires, products], height=320, gap=0.12, margin={"l": 10}), caption
 
 
 def explore_group() -> Explorer:
@@ -90,15 +90,15 @@ def _draw_invariants(ann: float, bo: float, cy: float) -> View:
     traces = [line([(0, 0), 5.5 * axis], GREY, 1, "dot") for axis in plane]
     traces += [
         labels([*(6.4 * plane)], names),
-        arrows([((0, 0), image) for image in images[1:] if np.abs(image).max() > 1e-9], PINK),
-        arrows([((0, 0), images[0])] if np.ptp(vector) else [], GREEN, 3),
+        arrows([((0, 0), image) for image in images[1:]], PINK),
+        arrows([((0, 0), images[0])], GREEN, 3),
     ]
     panels.append(
         sketch("the rest, renamed in all six ways", traces, (-6, 6), (-6, 6), square=True, width=2.2)
     )
     rank = np.linalg.matrix_rank(images, tol=1e-9)
     caption = f"Every renaming leaves the average at {vector.mean():.2f}. The arrows span {rank} dimensions."
-    return arrange(panels, height=340, gap=0.03, margin={"t": 35, "b": 30}), caption
+    return arrange(panels, height=340, gap=0.03, margin={"b": 30}), caption
 
 
 def explore_invariants() -> Explorer:
@@ -139,7 +139,7 @@ def _draw_blocks(move: str, count: int, sign: int) -> View:
     panels[1].y.update(tickvals=centres, ticktext=shapes[1:], showticklabels=True, side="right")
     panels[1].y["title"]["text"] = "shape"
     caption = f"{len(matrix)} dimensions split into {len(blocks)} blocks: {' + '.join(map(str, sizes))}."
-    return arrange(panels, height=420, margin={"t": 35, "r": 80}), caption
+    return arrange(panels, height=420, margin={"r": 80}), caption
 
 
 def explore_blocks() -> Explorer:
@@ -148,7 +148,7 @@ def explore_blocks() -> Explorer:
         _draw_blocks,
         move=choice("renaming", ["everyone forward", "swap Ann and Bo", "reverse the order", "nothing"]),
         count=slider("entities", 2, 8, 4),
-        sign=slider("sign ε", -1, 1, 1, 2),
+        sign=slider("sign ε (−1 negates)", -1, 1, 1, 2),
     )
 
 
@@ -162,7 +162,7 @@ def shape_gallery(table: np.ndarray) -> go.Figure:
         parts[block.shape] = parts[block.shape] + scores[:, 0]
     titles = ["a table", *(f"{'+' if place else '='} {list(shape)}" for place, shape in enumerate(parts))]
     panels = tables(algebra.entities, titles, [table, *parts.values()], limit=0.6 * np.abs(table).max())
-    return arrange(panels, height=230, gap=0.025, margin={"t": 35})
+    return arrange(panels, height=230, gap=0.025)
 
 
 def _draw_factors(number: int, count: int, coordinate: str) -> View:
@@ -176,7 +176,7 @@ def _draw_factors(number: int, count: int, coordinate: str) -> View:
     y = {"title_text": "v", "range": [-1.2, 1.2], "dtick": 1}
     signs = Panel("v(r): knows only the relation", [signed_bars(block.v, relations)], y=y, width=1.6)
     products = tables(algebra.entities, [f"u × v({name})" for name in relations], product)
-    figure = arrange([context, signs], products, height=540, gap=0.04, margin={"t": 35})
+    figure = arrange([context, signs], products, height=540, gap=0.04)
     return figure, f"{block!r}."
 
 
@@ -230,5 +230,7 @@ def _sum_of_products(u: np.ndarray, v: np.ndarray) -> np.ndarray:
     return np.tensordot(v, u, (0, 0)).swapaxes(0, 1)
 
 
-recovery = Exercise(_renamed_features, lambda features, renamed: np.linalg.lstsq(features, renamed)[0].T)
-binding = Exercise(_factors, _sum_of_products)
+recovery_exercise = Exercise(
+    _renamed_features, lambda features, renamed: np.linalg.lstsq(features, renamed)[0].T
+)
+binding_exercise = Exercise(_factors, _sum_of_products)
