@@ -2,7 +2,8 @@
 
 import gc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import ipywidgets as widgets
 import plotly.graph_objects as go
@@ -15,6 +16,7 @@ from lpakit.gradients.probe import GradientProbe
 from lpakit.options import Options
 from lpakit.views.explorer import Explorer, alert, choice, paragraph, textbox
 
+T = TypeVar("T")
 UNASKED = 600_000_000  # the largest download that starts without a second click
 NO_MODEL = (
     "No model is loaded. This lesson needs SmolLM2-135M-Instruct, a single download of 0.3 GB from "
@@ -67,6 +69,12 @@ class ModelChooser:
             self.status.value = paragraph(state) + alert(error)
         self._agreed, self.button.description = "", "Load"
 
+    def ready(self) -> bool:
+        """Whether a model is loaded. If not, the cell that asks says so, and is not left blank."""
+        if not self.probe:
+            print("Skipped: this cell needs a model. Load one at the top of the lesson.")
+        return bool(self.probe)
+
     def explore(
         self, draw: Callable[..., Any], stored: Callable[[], go.Figure], /, **controls: Any
     ) -> Explorer | go.Figure:
@@ -85,6 +93,19 @@ class ModelChooser:
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         text = "Model chooser: run the notebook to load a model."
         return {**self.widget._repr_mimebundle_(**kwargs), "text/html": self.status.value, "text/plain": text}
+
+
+def per_model(measure: Callable[..., T]) -> Callable[..., T]:
+    """Caches `measure(probe, *values)`. A model that is loaded afresh is measured afresh, and the old one freed."""
+    caches: WeakKeyDictionary[GradientProbe, dict[tuple, T]] = WeakKeyDictionary()
+
+    def cached(probe: GradientProbe, *values: object) -> T:
+        known = caches.setdefault(probe, {})
+        if values not in known:
+            known[values] = measure(probe, *values)
+        return known[values]
+
+    return cached
 
 
 def name_of(probe: GradientProbe) -> str:

@@ -24,7 +24,7 @@ def explore_batch(
     chooser: ModelChooser,
     draw: Callable[[pd.DataFrame, str], go.Figure],
     stored: Callable[[], go.Figure],
-    source: str = "builtin",
+    source: str | pd.DataFrame = "builtin",
     controls: bool = False,
     most: int = 10,
 ) -> Explorer | go.Figure:

@@ -37,7 +37,7 @@ def report_card(report: SLPReport, name: str = "") -> go.Figure:
         **bars,
         "y": list(_SYMMETRIES.values()),
         "x": values,
-        "text": [f"{value:.0%}" for value in values],
+        "text": [f"{value:.1%}" if 0.0005 < value < 0.01 else f"{value:.0%}" for value in values],
         "marker": {"color": [BLUE, GREY, GREY, GREY]},
         "hoverinfo": "x",
     }

@@ -1,4 +1,4 @@
-"""The SLP report card of a language model: figures and an exercise for the lesson on real edits."""
+"""The SLP report card of a language model."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -15,7 +15,7 @@ from lpakit.gradients.spans import Query
 from lpakit.runs.reference import stored
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, choice, toggle
-from lpakit.views.live import ModelChooser, name_of
+from lpakit.views.live import ModelChooser, name_of, per_model
 from lpakit.views.marks import Spec, box, line
 from lpakit.views.panels import Panel, arrange, grid
 from lpakit.views.report_card import report_card
@@ -73,17 +73,17 @@ def explore_card(
 ) -> Explorer | go.Figure:
     """The report card for each way to score `algebra.queries`."""
     wordings = {score: list(queries) for score, queries in wordings.items()}
-    grams: dict[tuple[str, str, bool], np.ndarray] = {}
+
+    @per_model
+    def gram(probe: GradientProbe, score: str, word: str) -> np.ndarray:
+        queries: list[Any] = [(text.replace(" not ", f" {word} "), *rest) for text, *rest in wordings[score]]
+        return probe.gram(queries)
 
     def card(report: SLPReport, title: str) -> go.Figure:
         return report_card(report).update_layout(title_text=plain(title), margin_t=80, height=380)
 
     def draw(probe: GradientProbe, score: str, centred: bool, also: bool) -> tuple[go.Figure, str]:
-        if (key := (repr(probe), score, also)) not in grams:
-            word = " also " if also else " not "
-            queries: list[Any] = [(query[0].replace(" not ", word), *query[1:]) for query in wordings[score]]
-            grams[key] = probe.gram(queries)
-        report = _report(algebra, grams[key], centred)
+        report = _report(algebra, gram(probe, score, "also" if also else "not"), centred)
         caption = f"{report.equivariant_share:.1%} of the squared length has the symmetry that SLP requires."
         return card(report, f"{name_of(probe)}, {score}"), caption
 
@@ -123,9 +123,8 @@ def share_dots() -> go.Figure:
         y = {"tickvals": list(range(len(readings))), "ticktext": list(readings), "showticklabels": not panels}
         y |= {"range": [len(readings) - 0.5, -0.5], "zeroline": False}
         panels.append(Panel(short_name(model), traces, x, y))
-    legend = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0}
     title = "Stored: the share of the gradients that has the symmetry of SLP"
-    return arrange(panels, height=380, title=title, legend=legend, margin={"t": 80, "b": 80})
+    return arrange(panels, height=380, title=title, margin={"t": 80, "b": 80})
 
 
 def _family_cases() -> Iterator[tuple[np.ndarray]]:
