@@ -21,9 +21,11 @@ def pairs(probe: GradientProbe) -> pd.DataFrame:
     return probe.measure(pd.concat(tables, ignore_index=True))
 
 
-TABLES = {"pairs": pairs} | reference_cosine.TABLES | reference_edits.TABLES
+TABLES = {table.__name__: table for table in [pairs, *reference_cosine.TABLES, *reference_edits.TABLES]}
 
 if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(TABLES):
+        sys.exit(f"There is no table {min(unknown)}. Name any of {', '.join(TABLES)}, or none for all.")
     probes = {model: GradientProbe(model) for model in MODELS}
     for name in sys.argv[1:] or TABLES:
         results = pd.concat([TABLES[name](probe).assign(model=model) for model, probe in probes.items()])

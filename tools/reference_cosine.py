@@ -1,4 +1,4 @@
-"""The tables of lesson 8, remade by: python -m tools.reference layers modules random questions head"""
+"""The stored tables of lessons 7 and 8, for `python -m tools.reference`."""
 
 from functools import cache
 
@@ -19,6 +19,25 @@ def sample(per_relation: int, *conditions: str) -> pd.DataFrame:
     pairs = add_controls(load_pairs())
     chosen = pairs[pairs.id.isin(load_pairs(per_relation=per_relation).id)]
     return (chosen[chosen.condition.isin(conditions)] if conditions else chosen).reset_index(drop=True)
+
+
+def options(probe: GradientProbe) -> pd.DataFrame:
+    """Each choice that the paper leaves open, changed alone. `change` is the cosine less that of the defaults."""
+    choices = {
+        "shared head": {"tied_head": "shared"},
+        "chat prompt": {"prompt_format": "chat"},
+        "bfloat16": {"precision": "bfloat16"},
+        "final norm": {"final_norm": True},
+    }
+    if not probe.tokenizer.chat_template:
+        del choices["chat prompt"]
+    pairs = sample(2, "negation")
+    cosines = {"defaults": probe.measure(pairs).cosine}
+    cosines |= {name: probe.with_options(**choice).measure(pairs).cosine for name, choice in choices.items()}
+    return pd.concat(
+        pairs[KEYS].assign(option=name, cosine=cosine, change=cosine - cosines["defaults"])
+        for name, cosine in cosines.items()
+    )
 
 
 @cache
@@ -79,4 +98,4 @@ def head(probe: GradientProbe) -> pd.DataFrame:
     return pairs[KEYS].join(cosines, how="inner")
 
 
-TABLES = {"layers": layers, "modules": modules, "random": random, "questions": questions, "head": head}
+TABLES = [options, layers, modules, random, questions, head]

@@ -1,4 +1,4 @@
-"""The stored tables of lesson 9. `python -m tools.reference edits report_cards` remakes them."""
+"""The stored tables of lesson 9, for `python -m tools.reference`."""
 
 from collections.abc import Iterator
 from itertools import combinations, product
@@ -76,4 +76,4 @@ def report_cards(probe: GradientProbe) -> pd.DataFrame:
     return pd.concat(tables)
 
 
-TABLES = {"edits": edits, "report_cards": report_cards}
+TABLES = [edits, report_cards]

@@ -39,7 +39,10 @@ def _responses(features: np.ndarray) -> np.ndarray:
 
 
 def summarize(algebra: RelationAlgebra, models: Mapping) -> pd.DataFrame:
-    """For each model, its share of the stated facts known, and its mean first-order response to an edit."""
+    """For each model, its share of the stated facts known, and its mean first-order response to an edit.
+
+    `likeness` is the mean absolute cosine between features of different families.
+    """
     queries = np.arange(len(algebra.queries))
     negated, turned = algebra.rows(negate=True), algebra.rows(reverse=True)
     facts = [algebra.is_true(query) and not query.relation.startswith("not_") for query in algebra.queries]
@@ -51,6 +54,7 @@ def summarize(algebra: RelationAlgebra, models: Mapping) -> pd.DataFrame:
             "negation": responses[queries, negated].mean(),
             "converse": responses[queries, turned][turned != queries].mean(),
             "worst unrelated": np.abs(responses * _unrelated(algebra)).max(axis=1).mean(),
+            "likeness": np.sqrt(responses * responses.T)[_unrelated(algebra)].mean(),
         }
     return pd.DataFrame(rows).T
 
@@ -87,7 +91,7 @@ def draw_edit(algebra: RelationAlgebra, models: Mapping[str, nn.Module], fact: i
                 "name": "what logic asks",
                 "showlegend": first,
             },
-            {**_bars(names, values, [BLUE, ORANGE, GREEN, PINK, RED]), "width": 0.45},
+            {**_bars(names, values, [BLUE, ORANGE, BLUE, ORANGE, PINK]), "width": 0.45},
         ]
         reach = 1.75 * max(1, np.abs(values).max())
         x = {"title": "change ÷ intended rise", "range": [-reach, reach], "tickvals": [-1, 0, 1]}
@@ -115,15 +119,17 @@ def draw_penalty(summary: pd.DataFrame, cosines: dict[float, np.ndarray], streng
     histogram = {"type": "bar", "x": (edges[1:] + edges[:-1]) / 2, "y": counts, "marker": {"color": ORANGE}}
     strengths, here = [f"{value:g}" for value in summary.index], summary.loc[strength]
     curves = []
-    for name, colour, symbol in [
-        ("facts known", BLUE, "circle"),
-        ("worst unrelated", RED, "x"),
-        ("negation", ORANGE, "diamond"),
+    for column, name, colour, symbol in [
+        ("facts known", "share of facts known", BLUE, "circle"),
+        ("worst unrelated", "move of the worst unrelated fact", PINK, "x"),
+        ("negation", "move of the negation", ORANGE, "diamond"),
     ]:
         sizes = np.where(summary.index == strength, 15, 7)
         marker = {"symbol": symbol, "size": sizes, "opacity": 1, "line": {"width": 0}}
         curves.append(
-            curve(strengths, summary[name].to_numpy(), colour, name=name, mode="lines+markers", marker=marker)
+            curve(
+                strengths, summary[column].to_numpy(), colour, name=name, mode="lines+markers", marker=marker
+            )
         )
     picture = arrange(
         [
@@ -137,7 +143,7 @@ def draw_penalty(summary: pd.DataFrame, cosines: dict[float, np.ndarray], streng
                 "What it buys and what it costs",
                 curves,
                 {"title": "strength λ", "type": "category"},
-                {"title": "share, or mean response", "range": [-1.15, 1.15]},
+                {"title": "share, or move when a score rises by 1", "range": [-1.15, 1.15]},
             ),
         ],
         height=400,

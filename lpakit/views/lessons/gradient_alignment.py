@@ -9,10 +9,10 @@ import plotly.graph_objects as go
 
 from lpakit.catalogue import SMALL, short_name
 from lpakit.gradients.probe import GradientProbe
-from lpakit.runs.reference import stored_negations
+from lpakit.runs.reference import stored, stored_negations
 from lpakit.views import own_facts, results
 from lpakit.views.exercise import Exercise
-from lpakit.views.explorer import choice, textbox, toggle
+from lpakit.views.explorer import Explorer, choice, textbox, toggle
 from lpakit.views.live import ModelChooser, name_of
 from lpakit.views.pair import angle_panel, pair_figure
 from lpakit.views.panels import arrange
@@ -30,7 +30,7 @@ def _stored_pair() -> go.Figure:
     return pair_figure(row, f"{short_name(SMALL)}: {PROMPT} (not) {TARGET}")
 
 
-def explore_pair(chooser: ModelChooser) -> Any:
+def explore_pair(chooser: ModelChooser) -> Explorer | go.Figure:
     def draw(probe: GradientProbe, prompt: str, negated: str, target: str) -> tuple[go.Figure, str]:
         row = probe.measure(_pair(prompt, negated, target)).iloc[0]
         lines = []
@@ -48,13 +48,26 @@ def explore_pair(chooser: ModelChooser) -> Any:
     )
 
 
-def explore_histogram(chooser: ModelChooser) -> Any:
+def _histogram(rows: pd.DataFrame, title: str) -> go.Figure:
+    """A file may hold second queries of several kinds, which one histogram must not mix."""
+    kinds = rows.get("condition", pd.Series("negation", rows.index))
+    kind = "negation" if (kinds == "negation").any() else kinds.iloc[0]
+    return results.histogram(rows[kinds == kind], title, condition=kind)
+
+
+def explore_histogram(chooser: ModelChooser) -> Explorer | go.Figure:
     return own_facts.explore_batch(
-        chooser, results.histogram, lambda: results.histogram(stored_negations(SMALL), short_name(SMALL))
+        chooser, _histogram, lambda: _histogram(stored_negations(SMALL), short_name(SMALL))
     )
 
 
-def explore_choices(chooser: ModelChooser) -> Any:
+def _stored_choices() -> go.Figure:
+    rows = stored("options", SMALL)
+    title = f"{short_name(SMALL)}: each choice alone, {rows.id.nunique()} facts"
+    return results.by_condition(rows.assign(condition=rows.option), title)
+
+
+def explore_choices(chooser: ModelChooser) -> Explorer | go.Figure:
     def draw(probe: GradientProbe, **options: Any) -> go.Figure:
         usual, chosen = (
             variant.measure(_pair(PROMPT, NEGATED, TARGET)).cosine.iloc[0]
@@ -65,10 +78,10 @@ def explore_choices(chooser: ModelChooser) -> Any:
 
     return chooser.explore(
         draw,
-        _stored_pair,
+        _stored_choices,
         tied_head=choice("tied head", ["separate", "shared"]),
         prompt_format=choice("prompt", ["plain", "chat"]),
-        precision=choice("frozen layers", ["float32", "bfloat16"]),
+        precision=choice("frozen blocks", ["float32", "bfloat16"]),
         final_norm=toggle("count the final norm"),
     )
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lpakit.catalogue import short_name
 from lpakit.views.explorer import Explorer, View, slider
-from lpakit.views.lessons.reading_the_cosine.parts import LEGEND, axis, frame, label
+from lpakit.views.lessons.reading_the_cosine.parts import axis, frame, label
 from lpakit.views.marks import Spec, arrows, labels, line
 from lpakit.views.panels import Panel, arrange
 from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, SKY
@@ -74,7 +74,7 @@ def explore_prior(toy: Toy) -> Explorer:
             f"The cosine is {cosine(beta):+.2f}. The step raises the fact's score by {RISE * scores[0]:.4f} "
             f"and changes the negation's by {RISE * scores[1]:+.4f}."
         )
-        picture = arrange(panels, height=380, gap=0.1, legend=LEGEND, margin={"b": 85, "t": 35})
+        picture = arrange(panels, height=380, gap=0.1, margin={"b": 85, "t": 35})
         return picture, caption.replace("-", "−")
 
     return Explorer(

@@ -233,4 +233,4 @@ def explore_file(chooser: ModelChooser, results: pd.DataFrame) -> Explorer | go.
     def stored() -> go.Figure:
         return draw(results[(results.model == SMALL) & results.id.isin(few.id)], short_name(SMALL))
 
-    return explore_batch(chooser, draw, stored, few, controls=True, most=2)  # type: ignore[arg-type]
+    return explore_batch(chooser, draw, stored, few, controls=True, most=2)

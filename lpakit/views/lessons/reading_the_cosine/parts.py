@@ -1,4 +1,4 @@
-"""What the figures of this lesson share: labels, a legend, a menu of models and a mean in words."""
+"""What the figures of this lesson share: labels, a frame, a menu of models and a mean in words."""
 
 import ipywidgets as widgets
 import pandas as pd
@@ -11,7 +11,6 @@ from lpakit.views.results import SECOND_QUERIES
 from lpakit.views.theme import plain
 
 UNRELATED = ("Kofi Annan was a citizen of", "Ghana")
-LEGEND = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0}
 
 
 def label(condition: str) -> str:
@@ -27,7 +26,6 @@ def frame(title: str, legend: bool = True) -> Spec:
     return {
         "title": {"text": plain(title), "y": 1, "yanchor": "top", "pad": {"t": 12}},
         "margin": {"t": 70, "b": 85 if legend else 50},
-        "legend": LEGEND,
     }
 
 
