@@ -35,7 +35,7 @@ def test_gpu_assignment(cluster, visible, want, monkeypatch):
         ("--layers 99", "0 to 3"),
         ("--per-relation few", "whole number"),
         ("--data absent.csv", "no file or folder"),
-        ("--data long.csv", "Row 1 (id pair-2): It has"),
+        ("--data long.csv", "Row with id pair-2 ('far far far"),
         ("--paper", "Leave out --model"),
         ("--slurm gpu", "partition=gpu"),
     ],

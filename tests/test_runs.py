@@ -213,6 +213,13 @@ def test_a_users_own_results_are_not_overwritten(model, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["results.csv"]
 
 
+def test_columns_that_the_results_would_replace_are_named(model, tmp_path):
+    pairs = load_pairs()[:1]
+    GradientProbe(model).measure(pairs).assign(model="mine").to_csv(tmp_path / "old.csv", index=False)
+    table, record = experiment.prepare(Settings(model=model, data=tmp_path / "old.csv"), [])
+    assert all(name in record["notices"][0] for name in set(table) - set(pairs)) and table.model[0] == "mine"
+
+
 def test_a_stored_run_of_format_1_opens_and_reports(tmp_path):
     folder = shutil.copytree(STORED / "format_1", tmp_path / "run")
     run = load_run(folder)

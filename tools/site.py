@@ -16,6 +16,7 @@ from tools.refresh import WIDGET, executed, widgets_of
 ROOT = NOTEBOOKS.parent
 SETTINGS = Path(__file__).with_name("sphinx")
 STILL = '<p class="still">A still picture. In JupyterLab this figure has controls.</p>'
+PLOTLY = '<script src="../_static/plotly.js"></script>'  # the theme would load it after the figures
 CONTENTS = """
 ```{toctree}
 :hidden:
@@ -39,8 +40,9 @@ def write_sources(source: Path) -> None:
     (source / "static" / "plotly.js").write_text(get_plotlyjs(), encoding="utf-8")
     for folder in ("docs", "data"):
         shutil.copytree(ROOT / folder, source / folder)
-    (source / "index.md").write_text((ROOT / "README.md").read_text("utf-8") + CONTENTS, encoding="utf-8")
+    (source / "README.md").write_text((ROOT / "README.md").read_text("utf-8") + CONTENTS, encoding="utf-8")
     (source / "notebooks").mkdir()
+    shutil.copy(NOTEBOOKS / "experiment.ipynb", source / "notebooks")
     for path in sorted(NOTEBOOKS.glob("[0-9]*.ipynb")):
         print(f"Running {path.name}", flush=True)
         notebook = executed(path)
@@ -48,6 +50,7 @@ def write_sources(source: Path) -> None:
             del output.data[WIDGET]
             output.data["text/html"] += STILL * output.data["text/plain"].startswith("Explorer")
         figures_as_html(notebook)
+        notebook.cells.insert(1, nbformat.v4.new_markdown_cell(PLOTLY))
         nbformat.write(notebook, source / "notebooks" / path.name)
 
 
@@ -57,4 +60,4 @@ if __name__ == "__main__":
         write_sources(Path(folder))
         if status := build_main(["--quiet", "--fail-on-warning", "-d", f"{folder}/_trees", folder, out]):
             sys.exit(status)
-    print(f"Open {Path(out, 'index.html')}")
+    print("Open", shutil.copy(Path(out, "README.html"), Path(out, "index.html")))

@@ -56,7 +56,9 @@ class Encoder:
         spans: list[tuple[Span, ...]] = []
         for label, row in zip(pairs.index, pairs.to_dict("records"), strict=True):
             given = {name: value for name, value in row.items() if not _is_empty(value)}
-            where = f"Row {label}" + (f" (id {given['id']})" if "id" in given else "")
+            where = f"Row {label}"
+            if "id" in given:  # from load_pairs, whose row numbers are not the file's
+                where = f"Row with id {given['id']} ({str(given.get('prompt', '')).strip()[:30]!r})"
             first = row["prompt"], row["target"], given.get("foil")
             second = row["negated_prompt"], given.get("negated_target", row["target"]), given.get("foil")
             spans.append((self._span(where, first), self._span(f"{where}, negated_prompt", second)))

@@ -24,6 +24,16 @@ from lpakit.runs.shards import Shards
 from lpakit.runs.spreadsheet import to_csv
 
 OUTPUTS = ["results.parquet", "results.csv", "report.html", "pairs.parquet", "shards"]
+ADDED = [
+    "model",
+    "cosine",
+    "cosine_block",
+    "cosine_head",
+    "norm",
+    "negated_norm",
+    "logprob",
+    "negated_logprob",
+]
 
 
 def prepare(settings: Settings, plans: list[loading.Plan]) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -33,6 +43,8 @@ def prepare(settings: Settings, plans: list[loading.Plan]) -> tuple[pd.DataFrame
             settings.data, settings.per_relation, settings.seed, keep_templates=settings.keep_templates
         )
         pairs = add_controls(pairs, settings.seed) if settings.controls else pairs
+    if taken := [name for name in ADDED if name in pairs]:
+        notices.append(f"The results replace your columns {', '.join(taken)}. pairs.parquet keeps them.")
     for plan in plans:
         Encoder(loading.load_tokenizer(plan.name), plan.config, settings.options).pairs(pairs)
     content = json.dumps([list(pairs.columns), pairs.to_numpy().tolist()])

@@ -34,7 +34,7 @@ def execute(name: str, output: Path, parameters: dict[str, Any]) -> Any:
             kernel_name="python3",
             progress_bar=False,
             start_timeout=300,
-            extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         if error.ename == "InputError":

@@ -1,6 +1,7 @@
 """Sphinx's settings for `make site`."""
 
 project = html_title = "lpakit"
+root_doc = "README"
 extensions = ["myst_nb", "sphinx-mathjax-offline"]
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_double_inline = True
@@ -9,5 +10,4 @@ nb_execution_mode = "off"  # tools/site.py has run the lessons
 html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["site.css"]
-html_js_files = [("plotly.js", {"priority": 100})]
 html_show_copyright = html_copy_source = False
