@@ -95,7 +95,7 @@ def _draw_stability(encoding: str, context: str, four_terms: bool) -> View:
         worlds = _coordinates(language, len(total))
         title += f": the sum is {'zero' if zero[-1] else 'not zero'}"
         axes = ("", "world (truth of p, then q)")
-        panel = grid(title, [*rows + 0, total], [*names, "sum"], worlds, axes, limit=5.5, square=False)
+        panel = grid(title, [*rows + 0, total], [*names, "sum"], worlds, axes, limit=12, square=False)
         panel.traces[0].update(texttemplate="%{z}", textfont={"color": GREY, "size": 14})
         panels.append(panel)
     if not zero[0]:
@@ -144,7 +144,7 @@ def _draw_two_paths(length: float, sign: float) -> View:
     else:
         verdict = f"The paths end {abs(logic - geometry):.2f} apart, so no such features exist."
     return arrange(
-        [diagram, Panel("They meet at signs 0 and 1", curves, *axes)], height=400, gap=0.1
+        [diagram, Panel("The two answers, for every sign", curves, *axes)], height=400, gap=0.1
     ), verdict
 
 

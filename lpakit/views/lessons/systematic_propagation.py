@@ -134,7 +134,9 @@ def _draw_kernel(missing: int, count: int) -> View:
         outlines.append(box(len(basis) - len(across), 0, len(across), basis.shape[1], GREEN))
     axes = ("dependency", "weight on each query, sorted by family")
     members = ["q", "¬q", "rev", "¬rev"] * len(families) if count == 2 else []
-    panel = grid("A basis of the kernel", basis, columns=members, axes=axes, limit=1, over=outlines)
+    panel = grid(
+        "A basis of the kernel", basis, columns=members, axes=axes, limit=1, over=outlines, square=False
+    )
     caption = f"{len(families)} families in {dimension} dimensions. {kernel!r}"
     return arrange([panel], height=380), caption
 
