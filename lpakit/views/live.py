@@ -21,7 +21,7 @@ UNASKED = 600_000_000  # the largest download that starts without a second click
 NO_MODEL = (
     "No model is loaded. This lesson needs SmolLM2-135M-Instruct, a single download of 0.3 GB from "
     "huggingface.co, or the folder of a model on this computer. Load one here, then run the cells below again. "
-    "Until then they show stored results, marked as stored."
+    "Until then they show stored results, marked as stored, in place of the live figures and their controls."
 )
 
 

@@ -14,7 +14,7 @@ from lpakit.facts import add_controls, load_pairs
 from lpakit.gradients.probe import GradientProbe
 from lpakit.runs.spreadsheet import to_csv
 from lpakit.views.explorer import Explorer, slider
-from lpakit.views.live import ModelChooser, name_of
+from lpakit.views.live import ModelChooser, name_of, per_model
 
 STEP = 42  # pairs between two redraws
 HELP = "Upload your own: CSV, TSV, xlsx, JSON or Parquet, with the columns prompt, negated_prompt and target."
@@ -37,6 +37,7 @@ def explore_batch(
         description="Back to the built-in facts", layout={"width": "auto", "display": "none"}
     )
     link = widgets.HTML()
+    measured = per_model(lambda _: {})  # so that going back to a setting costs nothing
 
     def measure(probe: GradientProbe, per_relation: int) -> Iterator[tuple[go.Figure, str]]:
         link.value = ""
@@ -49,7 +50,10 @@ def explore_batch(
         origin = upload.value[0]["name"] if upload.value else "the built-in facts"
         parts, step = [], max(STEP, len(pairs) // 50)
         for start in range(0, len(pairs), step):
-            parts.append(probe.measure(pairs[start : start + step]))
+            part = pairs[start : start + step]
+            if (key := part.to_csv()) not in measured(probe):
+                measured(probe)[key] = probe.measure(part)
+            parts.append(measured(probe)[key])
             results = pd.concat(parts)
             caption = f"{len(results)} of {len(pairs)} pairs measured, from {origin}."
             yield draw(results, name_of(probe)), "\n".join([caption, *notices])

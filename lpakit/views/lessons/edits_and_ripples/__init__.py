@@ -4,7 +4,7 @@ from lpakit.views.lessons.edits_and_ripples.grades import (
     cosine_grids,
     explore_card,
     share_dots,
-    sharing,
+    share_exercise,
     stored_gram,
     stored_shares,
 )
@@ -15,7 +15,7 @@ from lpakit.views.lessons.edits_and_ripples.many_edits import (
     mean_ripples,
     worst_errors,
 )
-from lpakit.views.lessons.edits_and_ripples.one_edit import explore_chosen, explore_step, predicting
+from lpakit.views.lessons.edits_and_ripples.one_edit import explore_chosen, explore_step, prediction_exercise
 from lpakit.views.lessons.edits_and_ripples.parts import stored_edits
 from lpakit.views.lessons.edits_and_ripples.sets import explore_sets, stored_cosines
 
@@ -29,9 +29,9 @@ __all__ = [
     "explore_sets",
     "explore_step",
     "mean_ripples",
-    "predicting",
+    "prediction_exercise",
     "share_dots",
-    "sharing",
+    "share_exercise",
     "stored_cosines",
     "stored_edits",
     "stored_gram",

@@ -144,4 +144,4 @@ def _family_share(gram: np.ndarray) -> float:
     return check_slp(_NORTH, features).equivariant_share
 
 
-sharing = Exercise(_family_cases, _family_share)
+share_exercise = Exercise(_family_cases, _family_share)

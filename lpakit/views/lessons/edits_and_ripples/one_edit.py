@@ -156,4 +156,4 @@ def _edit_cases() -> Iterator[tuple[np.ndarray, float]]:
         yield features @ features.T, round(random.uniform(-2, 2), 1)
 
 
-predicting = Exercise(_edit_cases, lambda gram, size: size * gram[0] / gram[0, 0])
+prediction_exercise = Exercise(_edit_cases, lambda gram, size: size * gram[0] / gram[0, 0])

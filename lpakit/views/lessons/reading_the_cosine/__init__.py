@@ -9,13 +9,13 @@ from lpakit.views.lessons.reading_the_cosine.controls import (
     gaps,
     second_queries,
 )
-from lpakit.views.lessons.reading_the_cosine.knowledge import explore_knowledge, lengths, side_effects
+from lpakit.views.lessons.reading_the_cosine.knowledge import explore_knowledge, lengths, side_effect_exercise
 from lpakit.views.lessons.reading_the_cosine.layers import (
     by_depth,
     explore_blocks,
     explore_modules,
     heat_map,
-    pooling,
+    pooling_exercise,
 )
 from lpakit.views.lessons.reading_the_cosine.questions import answers, explore_question
 
@@ -35,7 +35,7 @@ __all__ = [
     "head_factors",
     "heat_map",
     "lengths",
-    "pooling",
+    "pooling_exercise",
     "second_queries",
-    "side_effects",
+    "side_effect_exercise",
 ]

@@ -73,4 +73,4 @@ def _side_effect_cases() -> Iterator[tuple]:
     yield from [(-1.0, 2.0, 2.0), (-1.0, 1.0, 9.0), (0.9, 4.0, 2.0), (0.0, 3.0, 5.0), (0.5, 0.5, 3.0)]
 
 
-side_effects = Exercise(_side_effect_cases, _side_effect)
+side_effect_exercise = Exercise(_side_effect_cases, _side_effect)

@@ -118,4 +118,4 @@ def _pooling_cases() -> Iterator[tuple]:
         yield random.uniform(-1, 1, count) * norms.prod(0), *norms
 
 
-pooling = Exercise(_pooling_cases, _pooled)
+pooling_exercise = Exercise(_pooling_cases, _pooled)
