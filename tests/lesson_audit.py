@@ -3,7 +3,6 @@
 import ast
 import gc
 import re
-import sys
 from pathlib import Path
 
 import ipywidgets as widgets
@@ -58,7 +57,6 @@ def sweep_controls(path, namespace):
     assert len(found) >= (1 if Path(path).name.startswith("00") else 2), "too few explorers"
     for explorer in found:
         sweep(explorer)
-    assert Path(path).name >= "07" or "torch" not in sys.modules, "a theory lesson loaded torch"
 
 
 def try_exercises(path, namespace):

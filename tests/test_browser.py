@@ -66,6 +66,11 @@ def test_every_explorer_of_a_lesson_redraws(name, page, address):
     check_lesson(name, page, address)
 
 
+def test_explorers_outlive_anywidgets_deadline_on_a_busy_page(page, address):
+    page.add_init_script("const timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout(0)")
+    check_lesson("00_start_here.ipynb", page, address)
+
+
 def test_a_broken_or_deaf_callback_fails_that_check(course, page, address):
     source = """
 from IPython.display import display

@@ -11,17 +11,19 @@ async function render({ model, el }) {
   const plot = el.appendChild(document.createElement("div"));
   el.style.width = "100%";
   const Plotly = await (globalThis.lpakitPlotly ??= loadPlotly(model));
+  const carrier = await model.widget_manager.get_model(model.get("carrier"));
   const draw = () => {
-    const { data, layout } = JSON.parse(model.get("figure"));
+    const { data, layout } = JSON.parse(carrier.get("value"));
     plot.style.height = `${layout.height ?? 380}px`;
     Plotly.react(plot, data, layout, model.get("config"));
   };
   draw();
-  model.on("change:figure", draw);
+  carrier.on("change:value", draw);
   // JupyterLab lays cells out lazily, so the first draw may have had no width.
   const sizes = new ResizeObserver(() => plot.offsetWidth && Plotly.Plots.resize(plot));
   sizes.observe(el);
   return () => {
+    carrier.off("change:value", draw);
     sizes.disconnect();
     Plotly.purge(plot);
   };

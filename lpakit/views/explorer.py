@@ -30,12 +30,27 @@ class Canvas(anywidget.AnyWidget):
     """A figure that is replaced whole, in one message, without flicker.
 
     Plotly's own FigureWidget redraws once for each trace added or removed, and ships 5 MB with each copy.
+    The figure travels in a hidden core widget, because an anywidget that takes over 2 s to start, as on a
+    busy page, ignores every later message.
     """
 
     _esm = Path(__file__).with_name("canvas.js").read_text(encoding="utf-8")
     library = traitlets.Unicode().tag(sync=True)
-    figure = traitlets.Unicode('{"data": [], "layout": {}}').tag(sync=True)
+    carrier = traitlets.Unicode().tag(sync=True)
     config = traitlets.Dict({**CONFIG, "displayModeBar": False}).tag(sync=True)
+
+    def __init__(self) -> None:
+        self._carrier = widgets.Label('{"data": [], "layout": {}}')
+        super().__init__(library=_library().model_id, carrier=self._carrier.model_id)
+
+    @property
+    def figure(self) -> str:
+        """As JSON."""
+        return self._carrier.value
+
+    @figure.setter
+    def figure(self, text: str) -> None:
+        self._carrier.value = text
 
 
 class Explorer:
@@ -56,7 +71,7 @@ class Explorer:
         self.draw, self.controls = draw, controls
         self.figure = figure()
         self.error: Exception | None = None
-        self.canvas = Canvas(library=_library().model_id)
+        self.canvas = Canvas()
         self.caption = widgets.HTML()
         self.button: widgets.Button | None = None
         row = list(controls.values())
