@@ -35,7 +35,7 @@ def pair_dots(results: pd.DataFrame, model: str) -> go.Figure:
         text=first.map(plain) + "<br>" + second.map(plain),
         mode="markers",
         name="a pair (hover to read it)",
-        marker={"color": BLUE, "opacity": 0.6, "size": 8},
+        marker={"color": BLUE, "opacity": 0.85, "size": 8},
         hovertemplate="%{text}<br>%{x:.2f}<extra></extra>",
     )
     known = [kind for kind in place if kind in IDEALS]
