@@ -37,7 +37,7 @@ def explore_batch(
         description="Back to the built-in facts", layout={"width": "auto", "display": "none"}
     )
     link = widgets.HTML()
-    measured = per_model(lambda _: {})  # so that going back to a setting costs nothing
+    measured = per_model(lambda _: dict[str, pd.DataFrame]())  # going back to a setting then costs nothing
 
     def measure(probe: GradientProbe, per_relation: int) -> Iterator[tuple[go.Figure, str]]:
         link.value = ""
