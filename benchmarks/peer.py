@@ -14,6 +14,8 @@ from kronfluence.utils.dataset import DataLoaderKwargs
 from lpakit import GradientProbe
 from lpakit.gradients.scoring import padded
 
+GROUP = 28  # queries
+
 
 class Score(Task):
     def __init__(self, modules: list[str]) -> None:
@@ -36,7 +38,7 @@ def _collate(spans: list) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def kronfluence_cosines(probe: GradientProbe, pairs: pd.DataFrame) -> np.ndarray:
-    """It multiplies every query by every other, so it is given one pair at a time."""
+    """It multiplies every query by every other, so it is given the pairs in small groups."""
     model = copy.deepcopy(probe.model)
     last = f"model.layers.{len(probe.anatomy.blocks) - 1}."
     task = Score([name for name, _ in model.named_modules() if last in name and "proj" in name] + ["lm_head"])
@@ -46,10 +48,12 @@ def kronfluence_cosines(probe: GradientProbe, pairs: pd.DataFrame) -> np.ndarray
             "peer", prepare_model(model, task), task, True, output_dir=folder, disable_tqdm=True
         )
         analyzer.set_dataloader_kwargs(DataLoaderKwargs(collate_fn=_collate))
-        groups = probe.encoder.pairs(pairs)
-        analyzer.fit_all_factors("plain", groups[0], 2, factor_args=FactorArguments(strategy="identity"))
-        for number, pair in enumerate(groups):
-            analyzer.compute_pairwise_scores(str(number), "plain", pair, pair, 2, 2)
-            gram = analyzer.load_pairwise_scores(str(number))["all_modules"].double()
-            cosines.append(float(gram[0, 1] / gram.diagonal().prod().sqrt()))
+        spans = [span for pair in probe.encoder.pairs(pairs) for span in pair]
+        analyzer.fit_all_factors("plain", spans[:2], 2, factor_args=FactorArguments(strategy="identity"))
+        for start in range(0, len(spans), GROUP):
+            group = spans[start : start + GROUP]
+            analyzer.compute_pairwise_scores(str(start), "plain", group, group, GROUP, GROUP)
+            gram = analyzer.load_pairwise_scores(str(start))["all_modules"].double().numpy()
+            lengths = np.sqrt(gram.diagonal())
+            cosines.extend(gram.diagonal(1)[::2] / lengths[::2] / lengths[1::2])
     return np.array(cosines)

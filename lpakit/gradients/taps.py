@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from lpakit.gradients.anatomy import Anatomy, Weight
 from lpakit.gradients.borrow import forward_as
+from lpakit.gradients.onednn import QuickLinears
 from lpakit.gradients.products import Factored, Gradients
 from lpakit.gradients.reference import autograd_features
 from lpakit.gradients.scoring import score
@@ -53,7 +54,7 @@ def factored_features(
         if kind_of(weight.holders[0]):
             for holder in weight.holders:
                 owned[holder][weight.attribute] = weight
-    with ExitStack() as stack:
+    with ExitStack() as stack, QuickLinears():
         for module, weights in owned.items():
             if kind_of(module) == "experts":
                 stack.enter_context(forward_as(module, partial(_experts, taps, weights, len(spans), module)))
