@@ -3,6 +3,7 @@
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from nbclient import NotebookClient
@@ -18,13 +19,25 @@ def report(started: float) -> None:
     from tests.lesson_audit import explorers, extremes, move
 
     took, peak = time.time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    usual, largest = [0.0], [0.0]
+
+    def timed(explorer: Any, name: str, value: object) -> float:
+        """Only values not yet seen are timed, so that no cache hides the work."""
+        return seconds(lambda: move(explorer, **{name: value}))
+
+    usual, largest = [], []
     for explorer in (explorer for explorer in explorers() if not explorer.button):
-        usual.append(seconds(explorer.redraw, 3))
         sliders = {name: control for name, control in explorer.controls.items() if hasattr(control, "max")}
-        for name, control in sliders.items():  # one move at a time, so that no cache hides the work
-            largest.append(seconds(lambda e=explorer, n=name, c=control: move(e, **{n: extremes(c)[-1]})))
-    print(f"{took:.1f} | {peak:.2f} | {max(usual):.2f} | {max(largest):.2f} |")
+        for name, control in explorer.controls.items():
+            start = control.value
+            if name in sliders:
+                near = start - control.step if start > control.min else start + control.step
+            else:
+                near = next(value for value in extremes(control) if value != start)
+            usual.append(timed(explorer, name, near))
+            move(explorer, **{name: start})
+        largest += [timed(explorer, name, extremes(control)[-1]) for name, control in sliders.items()]
+    slowest = " | ".join(f"{max(times):.2f}" if times else "" for times in (usual, largest))
+    print(f"{took:.1f} | {peak:.2f} | {slowest} |")
 
 
 if __name__ == "__main__":

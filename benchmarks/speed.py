@@ -77,9 +77,6 @@ def main(data: str, kronfluence: bool) -> None:
         timed = f"timed on {len(pairs[::step])} pairs"
         print(f"{name}: {slow:.0f} s ({timed}), {slow / fast:.1f} times ours, cosines within {error:.1e}")
 
-    rough = probe.with_options(precision="bfloat16").measure(pairs).cosine - exact
-    print(f"bfloat16: a cosine moves by up to {rough.abs().max():.4f}, and the mean by {rough.mean():+.5f}")
-
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

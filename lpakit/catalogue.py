@@ -16,9 +16,9 @@ class Entry:
 
 
 MODELS = {
-    SMALL: Entry(0.3, 1.2, 0.8),
-    "openai-community/gpt2": Entry(0.5, 1.3, 0.9),
-    "distilbert/distilgpt2": Entry(0.3, 1.1, 0.9),
+    SMALL: Entry(0.3, 1.4, 0.8),
+    "openai-community/gpt2": Entry(0.5, 1.4, 0.9),
+    "distilbert/distilgpt2": Entry(0.3, 1.2, 0.9),
     "Qwen/Qwen3-4B-Instruct-2507": Entry(8.0, 18.1, 4.0, 0.85),
     "Qwen/Qwen3-30B-A3B-Instruct-2507": Entry(61.1, 127.1, 9.9, 0.86),
     "allenai/Olmo-3-7B-Instruct": Entry(14.6, 32.4, 7.3, 0.62),

@@ -1,12 +1,16 @@
 """Planning, streaming from disk, devices, and models that cannot be loaded."""
 
+import socket
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 from lpakit import GradientProbe, InputError
-from lpakit.catalogue import MODELS
+from lpakit.catalogue import MODELS, SMALL
 from lpakit.gradients import loading, memory, products
 from lpakit.options import Options
 from tests.tiny import PAIRS, saved, tiny_model, tiny_tokenizer
@@ -99,6 +103,18 @@ def test_a_gpu_and_a_model_split_over_devices_agree_with_the_cpu(kind):
         tiny_model(kind, tied=False), places | {"model.layers.2": last, "model.norm": last, "lm_head": last}
     )
     np.testing.assert_allclose(GradientProbe(model, tiny_tokenizer()).measure(PAIRS).cosine, want, atol=1e-4)
+
+
+def test_with_the_hub_unreachable_a_cached_model_loads_and_nothing_is_retried(monkeypatch):
+    loading.fetch(loading.plan(SMALL, Options()))
+    loading.load_tokenizer(SMALL)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        program = f"import lpakit; print(lpakit.GradientProbe({SMALL!r})); lpakit.GradientProbe('no/model')"
+        done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert SMALL in done.stdout and "Cannot load the model 'no/model'" in done.stderr
+    assert "Retry" not in done.stderr
 
 
 def test_what_cannot_be_loaded_gets_a_short_error(tmp_path, monkeypatch):

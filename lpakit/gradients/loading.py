@@ -62,6 +62,17 @@ def _explained(name: str) -> Iterator[None]:
         raise InputError(f"Cannot load the model {name!r}. {cure} ({reason})") from None
 
 
+def _sourcing(name: str) -> dict[str, bool]:
+    """Arguments for `from_pretrained`. One quick try of the hub saves its 20 s of retries for every file."""
+    reached = False
+    if not Path(name).is_dir():
+        try:
+            reached = bool(hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json")))
+        except Exception as error:
+            reached = isinstance(error, hub.errors.HfHubHTTPError)
+    return {"local_files_only": not reached, "trust_remote_code": False}
+
+
 def revision(name: str) -> str | None:
     """The hub commit of a cached model."""
     path = None if Path(name).exists() else hub.try_to_load_from_cache(name, "config.json")
@@ -109,7 +120,7 @@ def plan(
 ) -> Plan:
     """Fetches nothing but the configuration. A model that is to run `here` and cannot fit is refused."""
     with _explained(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(name, **_sourcing(name))
         if getattr(config, "quantization_config", None):
             raise InputError(f"{name} is quantized, so it has no gradients. Use the unquantized model.")
         stored = (config.dtype or torch.float32).itemsize
@@ -173,7 +184,7 @@ def _beside(module: torch.nn.Module, path: str) -> Iterator[str]:
 
 def load_tokenizer(name: str) -> Any:
     with _explained(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, **_sourcing(name))
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
             raise FileNotFoundError("no tokenizer files")
         return tokenizer
@@ -192,7 +203,7 @@ def load(plan: Plan, progress: bool) -> Any:
         if getattr(plan.config, "attn_logit_softcapping", None):
             settings["attn_implementation"] = "eager"  # the fused kernel leaves Gemma 2's cap out
         model, report = AutoModelForCausalLM.from_pretrained(
-            plan.name, dtype=plan.precision, output_loading_info=True, trust_remote_code=False, **settings
+            plan.name, dtype=plan.precision, output_loading_info=True, **_sourcing(plan.name), **settings
         )
     if missing := report["missing_keys"]:
         raise InputError(f"{plan.name} lacks {min(missing)}, which would be random. Use a whole checkpoint.")
