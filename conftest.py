@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 TESTS = Path(__file__).parent / "tests"
 MOVE = "import os, tempfile\n_folder = tempfile.TemporaryDirectory()\nos.chdir(_folder.name)\n"
 COPY_RUN = f"import shutil\nshutil.copytree({str(TESTS / 'stored_runs' / 'format_1')!r}, 'results')"
+# A first download would add its progress bars to a lesson's outputs.
+FETCH = "import lpakit, lpakit.catalogue\nlpakit.GradientProbe(lpakit.catalogue.SMALL)"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,8 +31,9 @@ def pytest_make_collect_report(collector):
             collector, name=name, cell_num=len(report.result), cell=cell, options=options
         )
 
-    collector.skip_compare += ("text/html", "application/vnd.plotly.v1+json")
-    report.result.insert(0, added("move", MOVE + COPY_RUN * (collector.path.stem == "report")))
+    collector.skip_compare += ("text/html", "application/vnd.plotly.v1+json", "stderr")
+    live = "ModelChooser()" in collector.path.read_text(encoding="utf-8")
+    report.result.insert(0, added("move", MOVE + COPY_RUN * (collector.path.stem == "report") + FETCH * live))
     if collector.path.name[0].isdigit():
         for name in ("sweep_controls", "try_exercises"):
             audit = f"runpy.run_path({str(TESTS / 'lesson_audit.py')!r})[{name!r}]"

@@ -107,8 +107,9 @@ def nudge(explorer):
 
 def errors(page):
     """The text of every traceback, failed callback and broken widget on the page."""
-    marks = ".lpakit-error, [data-mime-type*='stderr'], .jupyter-widgets.icon-error, .jupyter-widgets-error-widget"
-    return page.locator(marks).all_inner_texts()
+    marks = ".lpakit-error, .jupyter-widgets.icon-error, .jupyter-widgets-error-widget"
+    tracebacks = "[data-mime-type*='stderr']:has-text('Error')"  # a download's messages go there too
+    return page.locator(f"{marks}, {tracebacks}").all_inner_texts()
 
 
 def redraw(explorer, seconds=60):

@@ -78,9 +78,12 @@ from lpakit.views.explorer import Explorer, slider
 from lpakit.views.theme import figure
 display(Explorer(lambda x: figure({"y": [0, 1 // (1 - x)]}), x=slider("x", 0, 1, 0)))
 display(Explorer(lambda x: figure({"y": [0, 1]}), x=slider("x", 0, 1, 0)))
+unknown_name
 """
     run_cell(source, course, page, address)
     explorers = page.locator(".lpakit-explorer")
+    page.get_by_text("is not defined").wait_for()
+    assert "NameError" in jupyterlab.errors(page)[0]
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
         jupyterlab.redraw(explorers.nth(0))
     with pytest.raises(AssertionError, match="stayed still"):
