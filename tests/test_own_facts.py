@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from lpakit import InputError, load_pairs
-from lpakit.errors import Notice
+from lpakit.errors import Notice, collected_notices
 from lpakit.facts import records
 from lpakit.runs.spreadsheet import to_csv
 from tests.shared_data import shared
@@ -85,6 +85,21 @@ def test_every_way_of_saving_gives_the_same_pairs(name, tmp_path):
     pairs = load_pairs(tmp_path / name)
     assert pairs[list(CLEAN)].to_dict("list") == CLEAN.to_dict("list")
     pd.testing.assert_frame_equal(pairs, load_pairs(CLEAN))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    ("rows", "named"),
+    [
+        ("a,not a,b\nWell, a,not a,b\n", ["a.csv, row 3"]),
+        ("a,not a,b\nc,not c,d,\n", []),
+        ("a,not a,b,\nc,not c,d,mine\n", []),
+    ],
+)
+def test_cells_that_may_have_shifted_into_an_omitted_column_are_named(rows, named, delimiter):
+    with collected_notices() as notices:
+        load("a.csv", ("prompt,negation,target,note\n" + rows).replace(",", delimiter))
+    assert [notice.partition(":")[0] for notice in notices] == named
 
 
 def test_a_users_table_is_not_sampled_unasked_and_keeps_its_other_columns():

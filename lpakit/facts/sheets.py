@@ -3,12 +3,13 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
 from lpakit.facts.encoding import decode
 from lpakit.facts.records import Records, Unclear, check_header, check_rows, check_size, key
 
@@ -112,7 +113,7 @@ def _table(name: str, rows: Iterable[list], is_header: IsHeader, may_shift: bool
             body[number] = row
             check_rows(name, len(body))
     if may_shift:
-        _refuse_shifts(name, len(header), body)
+        _check_shifts(name, len(header), body)
     named = {index: title for index, title in enumerate(header) if key(title)}
     return {
         f"row {number}": {title: row[index] if index < len(row) else "" for index, title in named.items()}
@@ -120,7 +121,7 @@ def _table(name: str, rows: Iterable[list], is_header: IsHeader, may_shift: bool
     }
 
 
-def _refuse_shifts(name: str, width: int, body: dict[int, list[str]]) -> None:
+def _check_shifts(name: str, width: int, body: dict[int, list[str]]) -> None:
     """An unquoted comma pushes the cells after it along. An empty last cell then looks like a stray comma."""
     may_end_empty = any(len(row) == width and not row[-1].strip() for row in body.values())
     for number, row in body.items():
@@ -128,6 +129,15 @@ def _refuse_shifts(name: str, width: int, body: dict[int, list[str]]) -> None:
             raise InputError(
                 f"{name}, row {number}: It has more cells than the header. Quote text with commas."
             )
+    # Where rows leave their last columns out, the pushed cells fit under the header, and may be meant.
+    shortest = min([width, *map(len, body.values())])
+    if longer := [number for number, row in body.items() if "".join(row[shortest:]).strip()]:
+        warnings.warn(
+            f"{name}, row {longer[0]}: It has more cells than some other rows ({len(longer)} of {len(body)} "
+            "rows do). If a comma in its text has split a cell, put that text in quotes.",
+            Notice,
+            stacklevel=2,
+        )
 
 
 def _no_header(name: str, lines: Iterable[str]) -> InputError:
