@@ -1,5 +1,6 @@
 """Run lessons and store the outputs that belong in git: python tools/refresh.py notebooks/01_*.ipynb"""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -19,8 +20,9 @@ METADATA = {
 def executed(path: Path) -> Any:
     """The notebook after a run, with nothing in it that depends on the run or the machine."""
     notebook = nbformat.read(path, as_version=4)
+    env = os.environ | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # a first download would leave its bars behind
     with tempfile.TemporaryDirectory() as folder:
-        NotebookClient(notebook, kernel_name="python3", store_widget_state=False).execute(cwd=folder)
+        NotebookClient(notebook, kernel_name="python3", store_widget_state=False).execute(cwd=folder, env=env)
     notebook.metadata = nbformat.from_dict(METADATA)
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
