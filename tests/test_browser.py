@@ -66,6 +66,12 @@ def test_every_explorer_of_a_lesson_redraws(name, page, address):
     check_lesson(name, page, address)
 
 
+def test_the_map_of_the_paper_jumps_to_the_section(page, address):
+    jupyterlab.run_all(page, address("00_start_here.ipynb"))
+    page.get_by_role("link", name="lesson 6, §5").click()
+    expect(page.get_by_role("heading", name="5. The collapse")).to_be_in_viewport(timeout=30_000)
+
+
 def test_explorers_outlive_anywidgets_deadline_on_a_busy_page(page, address):
     page.add_init_script("const timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout(0)")
     check_lesson("00_start_here.ipynb", page, address)

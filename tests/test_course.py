@@ -8,6 +8,7 @@ import nbformat
 import pytest
 
 from lpakit.paths import NOTEBOOKS
+from tools.refresh import executed
 
 LESSONS = {path.name: nbformat.read(path, 4).cells for path in sorted(NOTEBOOKS.glob("[0-9]*.ipynb"))}
 START, *LATER = LESSONS
@@ -25,12 +26,13 @@ def statements(words):
 
 
 def test_each_statement_of_the_paper_is_sent_to_a_section_that_names_it():
-    rows = re.findall(r"^\|(.*?)\|.*\[lesson (\d+), §(\d+)\]\((.*?)\)", text(START), re.MULTILINE)
+    rows = re.findall(r"^\|(.*?)\|.*\[lesson (\d+), §(\d+)\]\((.*?)#(.*?)\)", text(START), re.MULTILINE)
     listed = set()
-    for claimed, lesson, number, name in rows:
+    for claimed, lesson, number, name, anchor in rows:
         assert int(name[:2]) == int(lesson)
         [section] = [part for part in text(name).split("\n## ") if part.startswith(f"{number}. ")]
         assert statements(claimed) <= statements(section), f"{name}, §{number}"
+        assert anchor == section.partition("\n")[0].replace(" ", "-")
         listed |= statements(claimed)
     assert listed == {(kind, number + 1) for kind, count in COUNTS.items() for number in range(count)}
 
@@ -53,3 +55,11 @@ def test_the_theory_lessons_import_no_torch():
     imports = re.findall(r"^(?:from \S+ )?import .*", code, re.MULTILINE)
     script = "\n".join([*imports, "import sys", "assert 'torch' not in sys.modules"])
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_downloads_progress_bar_reaches_neither_git_nor_the_site(tmp_path, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_PROGRESS_BARS", raising=False)
+    cell = nbformat.v4.new_code_cell("from huggingface_hub.utils import tqdm\nsum(tqdm(range(3)))")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "a.ipynb")
+    [cell] = executed(tmp_path / "a.ipynb").cells
+    assert [output.data for output in cell.outputs] == [{"text/plain": "3"}]

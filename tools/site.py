@@ -1,5 +1,6 @@
 """Build the course and the manual as a static site that needs no network: python -m tools.site [OUT]"""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -34,6 +35,11 @@ data/README
 """
 
 
+def sphinx_anchor(jupyter_anchor: re.Match[str]) -> str:
+    """JupyterLab keeps a heading's capitals and punctuation in its anchor, and Sphinx drops them."""
+    return re.sub(r"[^\w-]", "", jupyter_anchor[0].lower())
+
+
 def write_sources(source: Path) -> None:
     """Laid out as in the checkout, so that relative links hold."""
     shutil.copytree(SETTINGS, source, dirs_exist_ok=True)
@@ -48,8 +54,11 @@ def write_sources(source: Path) -> None:
         notebook = executed(path)
         for output in widgets_of(notebook):
             del output.data[WIDGET]
-            output.data["text/html"] += STILL * output.data["text/plain"].startswith("Explorer")
+            if output.data["text/plain"].startswith("Explorer"):
+                output.data["text/html"] += STILL
         figures_as_html(notebook)
+        for cell in notebook.cells:
+            cell.source = re.sub(r"(?<=\.ipynb#)[^)]+", sphinx_anchor, cell.source)
         notebook.cells.insert(1, nbformat.v4.new_markdown_cell(PLOTLY))
         nbformat.write(notebook, source / "notebooks" / path.name)
 
@@ -57,7 +66,9 @@ def write_sources(source: Path) -> None:
 if __name__ == "__main__":
     out = sys.argv[1] if sys.argv[1:] else "site"
     with tempfile.TemporaryDirectory() as folder:
-        write_sources(Path(folder))
-        if status := build_main(["--quiet", "--fail-on-warning", "-d", f"{folder}/_trees", folder, out]):
+        source, built = f"{folder}/source", f"{folder}/built"  # myst-nb leaves files beside `built`
+        write_sources(Path(source))
+        if status := build_main(["--quiet", "--fail-on-warning", "-d", f"{folder}/trees", source, built]):
             sys.exit(status)
+        shutil.copytree(built, out, dirs_exist_ok=True)
     print("Open", shutil.copy(Path(out, "README.html"), Path(out, "index.html")))
