@@ -11,6 +11,7 @@ import pandas as pd
 
 from lpakit.errors import InputError, Notice
 from lpakit.facts.templates import builtin_relations, fill
+from lpakit.pairs import NEEDED
 
 Row = dict[str, str]
 # Each control's name, and what a row needs for it to be built.
@@ -46,7 +47,7 @@ def add_controls(pairs: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     A control's second query is in negated_prompt and negated_target. Those that cannot be built are named
     in a notice.
     """
-    if missing := {"prompt", "negated_prompt", "target"} - set(pairs):
+    if missing := set(NEEDED) - set(pairs):
         raise InputError(f"The pairs have no column {min(missing)}. Make them with load_pairs.")
     defaults = {"id": [f"pair-{n + 1}" for n in range(len(pairs))], "relation": "", "condition": "negation"}
     table = pairs.assign(**{name: value for name, value in defaults.items() if name not in pairs})

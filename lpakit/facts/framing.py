@@ -3,6 +3,7 @@
 import pandas as pd
 
 from lpakit.errors import InputError
+from lpakit.pairs import NEEDED, is_empty, require_pairs
 
 QUESTION = 'Is this true, Yes or No? "{statement}."\nAnswer:'
 
@@ -17,25 +18,19 @@ def as_questions(pairs: pd.DataFrame) -> pd.DataFrame:
     Is this true, Yes or No? "Rome is not in Italy."
     Answer:
     """
-    needed = ["prompt", "negated_prompt", "target"]
-    if not isinstance(pairs, pd.DataFrame) or not set(needed) <= set(pairs):
-        raise InputError(f"The pairs must be a data frame with the columns {', '.join(needed)}.")
+    require_pairs(pairs)
     first, second = [], []
     for label, row in zip(pairs.index, pairs.to_dict("records"), strict=True):
-        given = {name: value for name, value in row.items() if _is_filled(value)}
+        given = {name: value for name, value in row.items() if not is_empty(value)}
         if "foil" in given:
             raise InputError(f"Row {label} has a foil, so it is a choice already. Give cloze pairs.")
         given.setdefault("negated_target", row["target"])
-        for name in [*needed, "negated_target"]:
+        for name in [*NEEDED, "negated_target"]:
             if not isinstance(given.get(name), str):
                 raise InputError(f"Row {label}: the {name} is empty or not text. Mend or remove the row.")
         first.append(_question(given["prompt"], given["target"]))
         second.append(_question(given["negated_prompt"], given["negated_target"]))
     return pairs.assign(prompt=first, negated_prompt=second, target="Yes", negated_target="Yes", foil="No")
-
-
-def _is_filled(value: object) -> bool:
-    return bool(value.strip()) if isinstance(value, str) else pd.isna(value) is not True
 
 
 def _question(prompt: str, target: str) -> str:

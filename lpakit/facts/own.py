@@ -9,8 +9,9 @@ import pandas as pd
 from lpakit.errors import InputError, Notice
 from lpakit.facts.controls import CONTROLS
 from lpakit.facts.records import Records, key, text, titles
+from lpakit.pairs import NEEDED
 
-COLUMNS = ["id", "relation", "subject", "prompt", "negated_prompt", "target"]
+COLUMNS = ["id", "relation", "subject", *NEEDED]
 OPTIONAL = ["condition", "negated_target", "paraphrase", "foil"]
 CONDITIONS = ["negation", "converse", "two_hop", "multi_hop", *CONTROLS]
 ALIASES = {
@@ -49,7 +50,7 @@ def _loosely(title: object) -> str:
 
 
 def is_header(row: list) -> bool:
-    return len({"prompt", "negated_prompt", "target"} & set(column_names(row).values())) >= 2
+    return len(set(NEEDED) & set(column_names(row).values())) >= 2
 
 
 def to_pairs(name: str, records: Records, typed: bool = True) -> pd.DataFrame:
@@ -58,7 +59,7 @@ def to_pairs(name: str, records: Records, typed: bool = True) -> pd.DataFrame:
     Records that nobody `typed` come from a published set, and their prompts are final.
     """
     names = column_names(titles(records))
-    if records and (missing := [column for column in COLUMNS[3:] if column not in names.values()]):
+    if records and (missing := [column for column in NEEDED if column not in names.values()]):
         found = ", ".join(names.values())[:200]
         raise InputError(f"{name} has no column {' or '.join(missing)}. Add or rename one. It has: {found}.")
     rows: dict[str, dict[str, str]] = {}
@@ -67,7 +68,7 @@ def to_pairs(name: str, records: Records, typed: bool = True) -> pd.DataFrame:
     problems = []
     for where, record in records.items():
         row = _cells(f"{name}, {where}", record, names)
-        if not any(row[column] for column in COLUMNS[3:]):
+        if not any(row[column] for column in NEEDED):
             continue
         row["id"] = row["id"] or f"pair-{len(rows) + 1}"
         row["relation"] = relations.setdefault(row["relation"].casefold(), row["relation"])
@@ -134,7 +135,7 @@ def _fault(row: dict[str, str]) -> str | None:
 
 def _mention_doubts(name: str, pairs: pd.DataFrame) -> None:
     """Rows that can be measured, but that would skew a mean or an interval."""
-    measured = [column for column in [*COLUMNS[3:], *OPTIONAL] if column in pairs]
+    measured = [column for column in [*NEEDED, *OPTIONAL] if column in pairs]
     unnamed = pairs.relation == ""
     for doubtful, doubt in [
         (pairs.duplicated(measured), "Repeats of an earlier pair, which count again"),

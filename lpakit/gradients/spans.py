@@ -8,6 +8,7 @@ import pandas as pd
 
 from lpakit.errors import InputError
 from lpakit.options import Options
+from lpakit.pairs import is_empty, require_pairs
 
 Query = tuple[str, str] | tuple[str, str, str]  # prompt, target, and perhaps a foil
 
@@ -50,12 +51,10 @@ class Encoder:
         return [self._span(f"Query {number}", query) for number, query in enumerate(queries)]
 
     def pairs(self, pairs: pd.DataFrame) -> list[tuple[Span, ...]]:
-        needed = ["prompt", "negated_prompt", "target"]
-        if not isinstance(pairs, pd.DataFrame) or not set(needed) <= set(pairs):
-            raise InputError(f"The pairs must be a data frame with the columns {', '.join(needed)}.")
+        require_pairs(pairs)
         spans: list[tuple[Span, ...]] = []
         for label, row in zip(pairs.index, pairs.to_dict("records"), strict=True):
-            given = {name: value for name, value in row.items() if not _is_empty(value)}
+            given = {name: value for name, value in row.items() if not is_empty(value)}
             where = f"Row {label}"
             if "id" in given:  # from load_pairs, whose row numbers are not the file's
                 where = f"Row with id {given['id']} ({str(given.get('prompt', '')).strip()[:30]!r})"
@@ -112,12 +111,8 @@ def encode(tokenizer: Any, chat: bool, prompt: object, target: object, foil: obj
     return Span(span.ids, span.start, other.ids[-1])
 
 
-def _is_empty(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else pd.isna(value) is True
-
-
 def _text(name: str, value: object) -> str:
-    if _is_empty(value):
+    if is_empty(value):
         raise InputError(f"The {name} is empty. Fill it in, or remove the row.")
     if not isinstance(value, str):
         raise InputError(f"The {name} {value!r} is not text. Put it in quotes, or read it with load_pairs.")

@@ -4,7 +4,6 @@ Each function works on a copy of the model, on the CPU in float64 and with dropo
 """
 
 from copy import deepcopy
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch.func import functional_call, grad, vmap
 
 from lpakit.algebra import RelationAlgebra
 from lpakit.errors import InputError
+from lpakit.gradients.toys import require_positive
 
 MAX_ENTRIES = 50_000_000
 
@@ -41,7 +41,7 @@ def train(
     algebra: RelationAlgebra, model: nn.Module, alignment: float = 0, steps: int = 200, rate: float = 0.03
 ) -> nn.Module:
     """A copy trained by Adam on the truth of every query, plus `alignment` · mean(1 + cos(φ(q), φ(¬q)))."""
-    _require_steps(steps)
+    require_positive(steps=steps)
     if not (0 <= alignment < np.inf and 0 < rate < np.inf):
         raise InputError(f"Give an alignment of 0 or more and a positive rate, not {alignment} and {rate}.")
     model, triples = _copy(model), _triples(algebra)
@@ -69,7 +69,7 @@ def edit(
 
     The sizing is to first order, so more steps land closer to `rise`.
     """
-    _require_steps(steps)
+    require_positive(steps=steps)
     if not np.isfinite(rise):
         raise InputError(f"The rise must be a finite number, not {rise}.")
     model, triple = _copy(model), _triples(algebra)[[algebra.index(query)]]
@@ -144,8 +144,3 @@ def _jacobian(model: nn.Module, triples: Tensor) -> Tensor:
     except RuntimeError:  # vmap cannot batch recurrent layers, or Python that branches on a tensor
         return torch.stack([_gradient(model, triple, create_graph=True) for triple in triples.split(1)])
     return torch.cat([part.reshape(len(triples), -1) for part in parts.values()], dim=1)
-
-
-def _require_steps(steps: int) -> None:
-    if not isinstance(steps, Integral) or steps < 1:
-        raise InputError(f"steps must be a whole number of at least 1, not {steps!r}.")

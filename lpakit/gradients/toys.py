@@ -18,7 +18,7 @@ class MLP(nn.Module):
 
     def __init__(self, algebra: RelationAlgebra, width: int = 8, hidden: int = 48, seed: int = 0) -> None:
         super().__init__()
-        _require_positive(width=width, hidden=hidden)
+        require_positive(width=width, hidden=hidden)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.entities = nn.Embedding(len(algebra.entities), width)
@@ -44,7 +44,7 @@ class Factorized(nn.Module):
     def __init__(self, algebra: RelationAlgebra, width: int | None = None, seed: int = 0) -> None:
         super().__init__()
         width = len(algebra.entities) if width is None else width
-        _require_positive(width=width)
+        require_positive(width=width)
         base, mix = _tie_relations(algebra)
         self.register_buffer("base", base)
         self.register_buffer("mix", mix)
@@ -77,7 +77,7 @@ def _tie_relations(algebra: RelationAlgebra) -> tuple[Tensor, Tensor]:
     return base, mix / mix.abs().sum(dim=1, keepdim=True)
 
 
-def _require_positive(**sizes: int) -> None:
+def require_positive(**sizes: int) -> None:
     for name, size in sizes.items():
         if not isinstance(size, Integral) or size < 1:
             raise InputError(f"{name} must be a whole number of at least 1, not {size!r}.")

@@ -36,11 +36,9 @@ def model_labels(models: list[str]) -> dict[str, str]:
     return short if len(set(short.values())) == len(short) else {model: model for model in models}
 
 
-def histogram(
-    results: pd.DataFrame, title: str, column: str = "cosine", condition: str = "negation"
-) -> go.Figure:
+def histogram(results: pd.DataFrame, title: str, condition: str = "negation") -> go.Figure:
     """Figure 2 of the paper for these rows, with the ideal and the paper's own means marked."""
-    values = results[column].dropna()
+    values = results.cosine.dropna()
     counts, _ = np.histogram(values, EDGES)
     top = 1.12 * max(counts.max(), 4)
 
@@ -58,7 +56,7 @@ def histogram(
         traces.append(
             mark(IDEALS[condition], f"ideal {IDEALS[condition]:+}".replace("-", "−"), GREEN, "solid")
         )
-    if condition == "negation" and column == "cosine":
+    if condition == "negation":
         for (name, mean), colour, dash in zip(
             PAPER_MEANS.items(), COLOURS[1::2], ["dash", "dot", "dashdot"], strict=True
         ):
@@ -115,9 +113,9 @@ def by_relation(results: pd.DataFrame, title: str, labels: dict[str, str], most:
     )
 
 
-def by_condition(results: pd.DataFrame, title: str, column: str = "cosine") -> go.Figure:
+def by_condition(results: pd.DataFrame, title: str) -> go.Figure:
     """The mean and its 95% interval for each kind of second query, with one colour for each model."""
-    summary = summarize(results if "model" in results else results.assign(model=""), column)
+    summary = summarize(results if "model" in results else results.assign(model=""))
     labels = model_labels(list(summary.model.unique()))
     bars = [
         go.Bar(

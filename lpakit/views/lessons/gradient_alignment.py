@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from lpakit.catalogue import SMALL, short_name
 from lpakit.gradients.probe import GradientProbe
 from lpakit.runs.reference import stored, stored_negations
+from lpakit.runs.summary import main_condition
 from lpakit.views import own_facts, results
 from lpakit.views.exercise import Exercise
 from lpakit.views.explorer import Explorer, choice, textbox, toggle
@@ -51,7 +52,7 @@ def explore_pair(chooser: ModelChooser) -> Explorer | go.Figure:
 def _histogram(rows: pd.DataFrame, title: str) -> go.Figure:
     """A file may hold second queries of several kinds, which one histogram must not mix."""
     kinds = rows.get("condition", pd.Series("negation", rows.index))
-    kind = "negation" if (kinds == "negation").any() else kinds.iloc[0]
+    kind = main_condition(rows)
     return results.histogram(rows[kinds == kind], title, condition=kind)
 
 

@@ -11,7 +11,7 @@ from lpakit.views.explorer import Explorer
 from lpakit.views.lessons.edits_and_ripples.parts import LEGEND
 from lpakit.views.live import ModelChooser
 from lpakit.views.own_facts import explore_batch
-from lpakit.views.results import IDEALS, SECOND_QUERIES, by_condition
+from lpakit.views.results import IDEALS, by_condition, second_query
 from lpakit.views.theme import BLUE, GREEN, figure, plain
 
 
@@ -56,7 +56,7 @@ def pair_dots(results: pd.DataFrame, model: str) -> go.Figure:
         xaxis={"title": "cosine of the two gradients", "range": [-1.05, 1.05], "dtick": 0.25},
         yaxis={
             "tickvals": list(place.values()),
-            "ticktext": [plain(SECOND_QUERIES.get(kind, kind)) for kind in place],
+            "ticktext": [plain(second_query(kind)) for kind in place],
             "range": [len(place) - 0.5, -0.5],
             "zeroline": False,
         },

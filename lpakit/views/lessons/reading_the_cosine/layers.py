@@ -1,6 +1,7 @@
 """The cosine in each block and module of a model."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -51,11 +52,8 @@ def _stored_map(modules: pd.DataFrame, condition: str, model: str) -> go.Figure:
 def explore_modules(modules: pd.DataFrame) -> Explorer:
     """The stored mean cosine of every module."""
 
-    def draw(condition: str, model: str) -> View:
-        return _stored_map(modules, condition, model)
-
     conditions = choice("second query", [(label(name), name) for name in modules.condition.unique()])
-    return Explorer(draw, condition=conditions, model=model_menu(modules))
+    return Explorer(partial(_stored_map, modules), condition=conditions, model=model_menu(modules))
 
 
 def by_depth(layers: pd.DataFrame) -> go.Figure:

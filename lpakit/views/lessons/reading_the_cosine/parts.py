@@ -7,14 +7,14 @@ from lpakit.catalogue import short_name
 from lpakit.runs.summary import interval
 from lpakit.views.explorer import choice
 from lpakit.views.marks import Spec
-from lpakit.views.results import SECOND_QUERIES
+from lpakit.views.results import second_query
 from lpakit.views.theme import plain
 
 UNRELATED = ("Kofi Annan was a citizen of", "Ghana")
 
 
 def label(condition: str) -> str:
-    return plain(SECOND_QUERIES.get(condition, condition))
+    return plain(second_query(condition))
 
 
 def axis(title: str, **more: object) -> Spec:
