@@ -15,6 +15,10 @@ _HOMES = {
     "load_pairs": "lpakit.facts",
     "add_controls": "lpakit.facts",
     "GradientProbe": "lpakit.gradients.probe",
+    "difference": "lpakit.editing",
+    "editors": "lpakit.editing",
+    "ripples_of": "lpakit.editing",
+    "signed_edits": "lpakit.editing.signed",
     "load_run": "lpakit.runs.record",
 }
 __all__ = ["InputError", *_HOMES]

@@ -18,8 +18,11 @@ MAY_IMPORT = {
     "algebra": set(),
     "facts": set(),
     "gradients": {"algebra"},
-    "runs": {"facts", "gradients"},
-    "views": {"algebra", "facts", "gradients", "runs"},
+    "editing": {"facts", "gradients"},
+    "studies": {"algebra", "facts", "gradients", "editing"},
+    "runs": {"facts", "gradients", "editing", "studies"},
+    "plot": set(),
+    "views": {"algebra", "facts", "gradients", "editing", "studies", "runs", "plot", "exercises"},
 }
 
 
