@@ -11,8 +11,8 @@ from lpakit import GradientProbe, InputError
 from lpakit.gradients import memory
 from lpakit.gradients.edits import edited, ripples, solve_steps
 from lpakit.runs.reference import stored
+from lpakit.studies import false_facts
 from tests.tiny import KINDS, PAIRS, oracle, queries_of, tiny_model, tiny_tokenizer
-from tools.reference_edits import false_facts
 
 QUERIES = queries_of(PAIRS)[:6]
 NAMED = {f"q{number}": query for number, query in enumerate(QUERIES)}

@@ -1,16 +1,16 @@
-"""Remake the measured results in data/reference: python -m tools.reference [TABLE ...]"""
+"""Remake the stored tables in data/reference: python -m tools.reference [TABLE ...] [--model NAME]"""
 
+import argparse
 import json
-import sys
+from collections.abc import Callable
 
 import pandas as pd
 
-from lpakit import GradientProbe, add_controls, load_pairs
+from lpakit import GradientProbe, add_controls, load_pairs, studies
 from lpakit.catalogue import SMALL
 from lpakit.gradients.loading import revision
 from lpakit.paths import DATA
 from lpakit.runs.provenance import hardware, versions
-from tools import reference_cosine, reference_edits
 
 MODELS = [SMALL, "openai-community/gpt2"]
 
@@ -21,18 +21,53 @@ def pairs(probe: GradientProbe) -> pd.DataFrame:
     return probe.measure(pd.concat(tables, ignore_index=True))
 
 
-TABLES = {table.__name__: table for table in [pairs, *reference_cosine.TABLES, *reference_edits.TABLES]}
+# Each table's study, and the models that it is stored for.
+TABLES: dict[str, tuple[Callable[[GradientProbe], pd.DataFrame], list[str]]] = {
+    "pairs": (pairs, MODELS),
+    "options": (studies.open_choices, MODELS),
+    "layers": (studies.by_block, MODELS),
+    "modules": (studies.by_module, MODELS),
+    "random": (studies.untrained, MODELS),
+    "questions": (studies.yes_or_no, MODELS),
+    "head": (studies.head_factors, MODELS),
+    "edits": (studies.gradient_edits, MODELS),
+    "report_cards": (studies.report_cards, MODELS),
+}
+
+
+def save(table: str, probe: GradientProbe, rows: pd.DataFrame) -> None:
+    """Store `rows` as the table's rows for the probe's model, with a record. Other models' rows stay."""
+    model, path = probe.model.name_or_path, DATA / "reference" / f"{table}.parquet"
+    parts = dict(list(pd.read_parquet(path).groupby("model", sort=False))) if path.exists() else {}
+    parts[model] = rows.assign(model=model)
+    pd.concat(parts.values()).to_parquet(path, index=False, compression="zstd")
+    path = path.with_suffix(".json")
+    record = json.loads(path.read_text()) if path.exists() else {}
+    record[model] = {"revision": revision(model), "versions": versions(), "hardware": hardware(probe.model)}
+    path.write_text(json.dumps(record, indent=2) + "\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; none for all"
+    )
+    parser.add_argument("--model", help="remake the rows of this model alone")
+    given = parser.parse_args()
+    if unknown := set(given.tables) - set(TABLES):
+        parser.error(f"there is no table {min(unknown)}. Name any of {', '.join(TABLES)}, or none for all.")
+    work: dict[str, list[str]] = {}
+    for table in given.tables or TABLES:
+        for model in TABLES[table][1]:
+            work.setdefault(model, []).append(table)
+    if given.model and given.model not in work:
+        parser.error(f"those tables are stored for {', '.join(work)}, and not for {given.model}.")
+    for model in [given.model] if given.model else work:
+        probe = GradientProbe(model)
+        for table in work[model]:
+            save(table, probe, TABLES[table][0](probe))
+        del probe  # before the next model is loaded
+
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(TABLES):
-        sys.exit(f"There is no table {min(unknown)}. Name any of {', '.join(TABLES)}, or none for all.")
-    probes = {model: GradientProbe(model) for model in MODELS}
-    for name in sys.argv[1:] or TABLES:
-        results = pd.concat([TABLES[name](probe).assign(model=model) for model, probe in probes.items()])
-        results.to_parquet(DATA / "reference" / f"{name}.parquet", index=False, compression="zstd")
-        record = {
-            "revisions": {model: revision(model) for model in MODELS},
-            "versions": versions(),
-            "hardware": hardware(probes[SMALL].model),
-        }
-        (DATA / "reference" / f"{name}.json").write_text(json.dumps(record, indent=2) + "\n")
+    main()

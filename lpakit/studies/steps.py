@@ -1,15 +1,16 @@
-"""The stored tables of lesson 9, for `python -m tools.reference`."""
+"""Small real edits of false facts, and how far the gradients predict their ripples."""
 
-from collections.abc import Iterator
-from itertools import combinations, product
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from lpakit import GradientProbe, RelationAlgebra, load_pairs
+from lpakit.facts import load_pairs
 from lpakit.gradients.edits import ripples
+from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.spans import Query
 from lpakit.paths import DATA
 
+FalseFact = tuple[str, str, dict[str, Query]]  # the relation, the subject, and each wording by its name
 EDITS_PER_RELATION = 4
 UPDATES = {
     "gradient": ({"fact": 1}, [0.1, 0.3, 1, 3, 10, 30]),
@@ -17,7 +18,7 @@ UPDATES = {
 }
 
 
-def false_facts() -> Iterator[tuple[str, str, dict[str, Query]]]:
+def false_facts() -> Iterator[FalseFact]:
     """Subjects of the two-hop set, each given the answers of the row two below it, in every wording.
 
     In data/edit_wordings.csv, [X] is the subject, [Y] its new answer, [Z] what follows from that, and [A] and
@@ -41,39 +42,10 @@ def false_facts() -> Iterator[tuple[str, str, dict[str, Query]]]:
             yield relation, own["subject"], {name: (p, t) for name, p, t in filled.itertuples()}
 
 
-def edits(probe: GradientProbe) -> pd.DataFrame:
+def gradient_edits(probe: GradientProbe, facts: Iterable[FalseFact] | None = None) -> pd.DataFrame:
     """Predicted and actual changes for each false fact, under a gradient step and under a chosen update."""
     return pd.concat(
         ripples(probe, queries, changes, sizes).assign(relation=relation, subject=subject, update=update)
-        for relation, subject, queries in false_facts()
+        for relation, subject, queries in (false_facts() if facts is None else facts)
         for update, (changes, sizes) in UPDATES.items()
     )
-
-
-def report_cards(probe: GradientProbe) -> pd.DataFrame:
-    """Gram matrices of all 36 queries of each comparison, one row a query, in the order of its algebra."""
-    tables = []
-    for relation, converse, *entities in pd.read_csv(DATA / "comparisons.csv").to_numpy():
-        algebra = RelationAlgebra(entities, {"r": set(combinations(entities, 2))}, converses={"r": "c"})
-        for score, word in product(["cloze", "yes or no"], ["not", "also"]):
-            words = {
-                "r": relation,
-                "not_r": f"{word} {relation}",
-                "c": converse,
-                "not_c": f"{word} {converse}",
-            }
-            queries: list[Query] = [
-                (f"{h} is {words[r]}", t)
-                if score == "cloze"
-                else (f"Question: Is {h} {words[r]} {t}?\nAnswer:", "Yes", "No")
-                for h, r, t in algebra.queries
-            ]
-            columns = {
-                "prompt": [query[0] for query in queries],
-                "gram": list(probe.gram(queries).astype("float32")),
-            }
-            tables.append(pd.DataFrame({"relation": relation, "score": score, "word": word, **columns}))
-    return pd.concat(tables)
-
-
-TABLES = [edits, report_cards]
