@@ -1,39 +1,70 @@
 """The choices that the paper leaves open, checked without loading torch."""
 
+import math
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Integral
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from lpakit.errors import InputError
 
-CHOICES = {
-    "prompt_format": ("plain", "chat"),
-    "tied_head": ("separate", "shared"),
-    "precision": ("float32", "bfloat16"),
-    "method": ("fast", "autograd"),
-}
+
+def _option(default: Any, help: str, *choices: str, repr: bool = True) -> Any:
+    """A field, with what the command line and the experiment notebook say about it."""
+    return field(default=default, repr=repr, metadata={"help": help, "choices": choices})
 
 
 @dataclass(frozen=True)
 class Options:
     """What a query's feature is, and how it is computed. docs/method.md explains each choice."""
 
-    prompt_format: str = "plain"
-    tied_head: str = "separate"
-    final_norm: bool = False
-    precision: str = "float32"
-    layers: int | str | Sequence[int] = -1
-    method: str = "fast"
+    prompt_format: str = _option("plain", "plain text, or through the chat template", "plain", "chat")
+    tied_head: str = _option(
+        "separate", "whether a tied head's gradient also passes through the embedding", "separate", "shared"
+    )
+    final_norm: bool = _option(False, "also measure the final norm")
+    precision: str = _option("float32", "the arithmetic of the frozen blocks", "float32", "bfloat16")
+    layers: int | str | Sequence[int] | None = _option(
+        None, "the measured blocks, such as 8,9 or all (default: the last, or all with trainable modules)"
+    )
+    method: str = _option("fast", "token products, or plain autograd", "fast", "autograd")
+    separator: str | None = _option(
+        None, "the text between prompt and target (default: a space, if one fits)"
+    )
+    system_prompt: str | None = _option(None, "a system message for the chat template")
+    modules: str | Sequence[str] | None = _option(
+        None, "the measured parts of each block, such as mlp.down_proj,self_attn, or trainable (default: all)"
+    )
+    head: bool = _option(True, "measure the head")
+    metric: str = _option("euclidean", "the inner product of gradients", "euclidean", "whitened")
+    corpus: str | Sequence[str] | None = _option(
+        None,
+        "a file of texts, one a line, that the whitened metric is fitted on (default: built in)",
+        repr=False,
+    )
+    damping: float = _option(0.1, "the multiple of its own diagonal that is added to a second moment")
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name}={getattr(self, name)!r} is not known. Use {' or '.join(allowed)}.")
-        if not isinstance(self.final_norm, bool):
-            raise InputError(f"final_norm={self.final_norm!r} must be True or False.")
-        object.__setattr__(self, "layers", _layers(self.layers))
+        for name in ("final_norm", "head"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name}={getattr(self, name)!r} must be True or False.")
+        for name in ("separator", "system_prompt"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name}={getattr(self, name)!r} must be text. Put it in quotes.")
+        damping = self.damping
+        if isinstance(damping, bool) or not isinstance(damping, Real) or not 0 < float(damping) < math.inf:
+            raise InputError(f"damping={damping!r} must be a number above 0, such as 0.1.")
+        object.__setattr__(self, "damping", float(damping))
+        object.__setattr__(self, "modules", _modules(self.modules))
+        object.__setattr__(self, "corpus", None if self.corpus is None else read_texts(self.corpus))
+        usual = "all" if self.modules == "trainable" else -1
+        object.__setattr__(self, "layers", _layers(usual if self.layers is None else self.layers))
 
     def layer_numbers(self, depth: int) -> list[int]:
         """The measured blocks of a model with `depth` blocks, counted from 0.
@@ -42,12 +73,48 @@ class Options:
         [3, 11]
         """
         numbers = range(depth) if self.layers == "all" else self.layers
-        assert not isinstance(numbers, int | str)
+        assert not isinstance(numbers, int | str | None)
         if not all(-depth <= number < depth for number in numbers):
             raise InputError(
                 f"layers={list(numbers)} is outside this model. Its blocks are 0 to {depth - 1}."
             )
         return sorted({number % depth for number in numbers})
+
+
+CHOICES = {
+    option.name: option.metadata["choices"] for option in fields(Options) if option.metadata["choices"]
+}
+
+
+def _modules(modules: Any) -> str | tuple[str, ...] | None:
+    if modules is None:
+        return None
+    names = modules.split(",") if isinstance(modules, str) else modules
+    names = list(names) if isinstance(names, Iterable) else []
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise InputError(
+            f"modules={modules!r} is not understood. Give names, such as mlp.down_proj, or trainable."
+        )
+    distinct = tuple(sorted({name.strip() for name in names}))
+    if "trainable" in distinct and len(distinct) > 1:
+        raise InputError(f"modules={modules!r} mixes trainable with names. Give one or the other.")
+    return "trainable" if "trainable" in distinct else distinct
+
+
+def read_texts(corpus: Any) -> tuple[str, ...]:
+    """The texts of a list, or the lines of a file, less the empty ones."""
+    if isinstance(corpus, str | os.PathLike):
+        try:
+            corpus = Path(corpus).expanduser().read_text(encoding="utf-8-sig").split("\n")
+        except (OSError, ValueError):
+            raise InputError(
+                f"corpus={str(corpus)[:60]!r} is no readable UTF-8 file. Give a list of texts, or a file "
+                "with one on each line."
+            ) from None
+    texts = list(corpus) if isinstance(corpus, Iterable) else [corpus]
+    if not all(isinstance(text, str) and "\0" not in text for text in texts) or not "".join(texts).strip():
+        raise InputError("The corpus must hold text and nothing else. Give a list of texts, or a UTF-8 file.")
+    return tuple(text for text in texts if text.strip())
 
 
 def _layers(layers: Any) -> str | tuple[int, ...]:

@@ -69,7 +69,7 @@ def dissect(model: Any, options: Options) -> Anatomy:
     embedding = model.get_input_embeddings()
     # An offloaded embedding is a placeholder, so then only the configuration can say that it is tied.
     tied = head.weight is embedding.weight or (embedding.weight.is_meta and model.config.tie_word_embeddings)
-    shared = tied and options.tied_head == "shared"
+    shared = tied and options.head and options.tied_head == "shared"
 
     parts: list[tuple[int | None, str, nn.Module]] = [
         (layer, name, module) for layer in layers for name, module in blocks[layer].named_modules()
@@ -80,12 +80,14 @@ def dissect(model: Any, options: Options) -> Anatomy:
         if not norms:
             raise InputError(f"{type(model).__name__} has no final norm that I know. Set final_norm=False.")
         parts.append((None, "final_norm", norms[0]))
-    parts += [(None, f"head.{name}".rstrip("."), module) for name, module in head.named_modules()]
+    if options.head:
+        parts += [(None, f"head.{name}".rstrip("."), module) for name, module in head.named_modules()]
     weights = tuple(
         Weight(layer, name, attribute, (module, embedding) if shared and value is head.weight else (module,))
         for layer, name, module in parts
         for attribute, value in module.named_parameters(recurse=False)
     )
+    weights = _named(weights, options.modules) if options.modules else weights
 
     uses = [id(value) for _, value in blocks.named_parameters(remove_duplicate=False)]
     for weight in weights:
@@ -96,3 +98,16 @@ def dissect(model: Any, options: Options) -> Anatomy:
         if uses.count(id(weight.value)) > 1:
             raise InputError(f"{weight.module} is shared between blocks. Use a model with separate blocks.")
     return Anatomy(model, options, blocks, weights, 0 if shared else layers[0], shared)
+
+
+def _named(weights: tuple[Weight, ...], names: Any) -> tuple[Weight, ...]:
+    """Within the blocks, only the weights whose path holds one of the names."""
+
+    def fits(weight: Weight, name: str) -> bool:
+        return f".{name}." in f".{weight.module}.{weight.attribute}."
+
+    for name in names:
+        if not any(fits(weight, name) for weight in weights):
+            known = ", ".join(dict.fromkeys(weight.module for weight in weights))
+            raise InputError(f"modules names {name!r}, which the measured blocks lack. They have {known}.")
+    return tuple(w for w in weights if w.layer is None or any(fits(w, name) for name in names))

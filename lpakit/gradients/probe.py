@@ -49,6 +49,8 @@ class GradientProbe:
         if unknown := set(options) - set(Options.__dataclass_fields__):
             raise InputError(f"{min(unknown)} is no option. Use {', '.join(Options.__dataclass_fields__)}.")
         chosen = Options(**options)
+        if chosen.metric != "euclidean":
+            raise InputError("metric='whitened' is not implemented yet.")
         if batch_tokens is not None:
             whole_number("batch_tokens", batch_tokens, 1)
         if isinstance(model, str | os.PathLike):
