@@ -5,6 +5,7 @@ Each hypothesis constrains every coordinate of the features alike, so there is o
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from lpakit.algebra.formulas import Language
 from lpakit.errors import InputError
 
 HYPOTHESES = ("negation", "kernel_stability", "symmetry", "idempotence")
+MAX_WEIGHT = 1e12  # beside a stiffer spring, the pull of weight 1 is lost to rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ def solve(
     equations = _equations(language)
     if not negate_compounds:
         equations["negation"] = equations["negation"][: len(language.atoms)]
-    rows = [equations[name] for name in hypotheses if name != "kernel_stability"]
+    rows = [equations[name] for name in equations if name in hypotheses]
     basis = _null_space(np.vstack([np.zeros(len(language.formulas)), *rows]))
     nullities = [basis.shape[1]]
     while "kernel_stability" in hypotheses and basis.size:
@@ -95,8 +97,8 @@ def soft_collapse(language: Language, weights: Mapping[str, float]) -> tuple[np.
     (0.6, 0.4)
     """
     _require_known(weights)
-    if not all(0 <= weight < np.inf for weight in weights.values()):
-        raise InputError(f"Weights must be finite and not negative: {dict(weights)}.")
+    if not all(isinstance(weight, Real) and 0 <= float(weight) <= MAX_WEIGHT for weight in weights.values()):
+        raise InputError(f"Weights must be real, not negative and at most {MAX_WEIGHT:g}: {dict(weights)}.")
     unit, equations = np.eye(len(language.formulas)), _equations(language)
     atoms = 2 * np.arange(len(language.atoms))
     table = language.conjunction

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from scipy.linalg import orth, pinv
 
 from lpakit.algebra.formulas import Language
+from lpakit.algebra.numerics import real_array, require_room
 from lpakit.errors import InputError
 
 TOLERANCE = 1e-9
+MAX_SYSTEM = 5_000_000  # entries of a matrix that is inverted, which takes longer than filling it
 
 
 def encodings(language: Language) -> dict[str, np.ndarray]:
@@ -103,6 +105,11 @@ def least_idempotent_operator(vectors: ArrayLike) -> np.ndarray:
     2.0
     """
     rows = _matrix(vectors)
+    count, width = rows.shape
+    require_room(width**3, "The bilinear map", "Give shorter vectors.")
+    require_room(count * width**2, "Its equations", "Give fewer or shorter vectors.", MAX_SYSTEM)
+    scale = np.abs(rows).max() or 1
+    rows = rows / scale
     squares = np.einsum("na,nb->nab", rows, rows).reshape(len(rows), -1)
     tensor = pinv(squares, rtol=TOLERANCE) @ rows
     if _error(squares @ tensor - rows, rows):
@@ -110,7 +117,7 @@ def least_idempotent_operator(vectors: ArrayLike) -> np.ndarray:
             "No bilinear map is idempotent on all these vectors. "
             "Leave out any that is a multiple of another, or give fewer."
         )
-    return tensor.reshape([rows.shape[1]] * 3)
+    return tensor.reshape(width, width, width) / scale
 
 
 def _error(residual: np.ndarray, rows: np.ndarray) -> float:
@@ -120,14 +127,9 @@ def _error(residual: np.ndarray, rows: np.ndarray) -> float:
 
 
 def _matrix(values: ArrayLike) -> np.ndarray:
-    try:
-        rows = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError("The features must be rows of numbers, all of one length.") from error
+    rows = real_array(values, "features")
     if rows.ndim != 2 or not rows.size:
         raise InputError(f"The features must be a matrix with one vector a row, not of shape {rows.shape}.")
-    if not np.isfinite(rows).all():
-        raise InputError("The features hold NaN or infinity. Give finite numbers.")
     return rows
 
 
@@ -135,4 +137,6 @@ def _rows(language: Language, features: ArrayLike) -> np.ndarray:
     rows = _matrix(features)
     if len(rows) != len(language.formulas):
         raise InputError(f"Give one row for each of the {len(language.formulas)} formulas, not {len(rows)}.")
+    cure = "Shorten the features first with features_from_gram(features @ features.T)."
+    require_room(language.conjunction.size * rows.shape[1], "The features of all conjunctions", cure)
     return rows

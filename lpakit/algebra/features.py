@@ -1,9 +1,12 @@
 """Feature maps: arrays of shape (query, coordinate), with the rows in the order of `algebra.queries`."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lpakit.algebra.queries import RelationAlgebra
+from lpakit.algebra.numerics import real_array, require_room
+from lpakit.algebra.queries import MAX_QUERIES, RelationAlgebra
 from lpakit.errors import InputError
 
 
@@ -13,7 +16,7 @@ def as_features(algebra: RelationAlgebra, features: ArrayLike) -> np.ndarray:
         raise InputError(
             f"Give a RelationAlgebra first and its features second, not {type(algebra).__name__}."
         )
-    array = _real(features, "features")
+    array = real_array(features, "features")
     if array.ndim != 2 or len(array) != len(algebra.queries) or not array.size:
         raise InputError(
             f"The features have shape {array.shape}. Give one row for each of algebra.queries: "
@@ -27,12 +30,20 @@ def random_slp_features(algebra: RelationAlgebra, dimension: int | None = None, 
 
     SLP needs a dimension for each family, which is the default.
     """
-    signs = algebra.family_signs()
-    families = signs.shape[1]
-    dimension = families if dimension is None else dimension
-    if dimension < families:
-        raise InputError(f"{families} families cannot be independent in {dimension} dimensions. Give more.")
-    return signs @ np.random.default_rng(seed).normal(size=(families, dimension)) / np.sqrt(dimension)
+    families = algebra.family_rows()
+    dimension = len(families) if dimension is None else dimension
+    if not isinstance(dimension, Integral):
+        raise InputError(f"The dimension is {dimension!r}. Give a whole number.")
+    if dimension < len(families):
+        raise InputError(
+            f"{len(families)} families cannot be independent in {dimension} dimensions. Give more."
+        )
+    require_room(len(algebra.queries) * int(dimension), "These features", "Give fewer dimensions.")
+    vectors = np.random.default_rng(seed).normal(size=(len(families), dimension)) / np.sqrt(dimension)
+    features = np.empty((len(algebra.queries), dimension))
+    for rows, vector in zip(families, vectors, strict=True):
+        features[rows[::2]], features[rows[1::2]] = vector, -vector
+    return features
 
 
 def features_from_gram(gram: ArrayLike) -> np.ndarray:
@@ -44,9 +55,10 @@ def features_from_gram(gram: ArrayLike) -> np.ndarray:
     >>> features.shape, (features @ features.T).round(9).tolist()
     ((2, 1), [[4.0, -4.0], [-4.0, 4.0]])
     """
-    array = _real(gram, "inner products")
+    array = real_array(gram, "inner products")
     if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
         raise InputError(f"The Gram matrix has shape {array.shape}. Give all inner products, a square array.")
+    require_room(array.size, "The eigenvectors", "Give fewer queries.", MAX_QUERIES**2)
     values, vectors = np.linalg.eigh((array + array.T) / 2)
     if max(np.abs(array - array.T).max(), -values[0]) > 1e-3 * np.abs(values).max():
         raise InputError(
@@ -56,15 +68,3 @@ def features_from_gram(gram: ArrayLike) -> np.ndarray:
     floor = max(len(array) * np.finfo(float).eps * values[-1], -4 * values[0])
     kept = max(1, int((values > floor).sum()))
     return (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :kept]
-
-
-def _real(values: ArrayLike, what: str) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"The {what} do not make an array ({error}). Give equal rows of numbers.") from None
-    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-        raise InputError(
-            f"The {what} hold NaN, infinity or something other than real numbers. Replace those."
-        )
-    return array.astype(float, copy=False)

@@ -1,7 +1,7 @@
 """Formulas built with NOT and AND, and the finite sets of them on which Section 4 can be computed."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from numbers import Integral
@@ -12,10 +12,11 @@ import numpy as np
 from lpakit.errors import InputError
 
 LETTERS = "pqrs"
+MAX_LENGTH = 10_000
 Value = TypeVar("Value")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Formula:
     """An atom or a conjunction of two formulas, perhaps negated. Write them with `~` and `&`.
 
@@ -26,6 +27,16 @@ class Formula:
 
     body: "str | tuple[Formula, Formula]"
     negated: bool = False
+    length: int = field(init=False, default=1)  # how many atoms it takes to write down
+
+    def __post_init__(self) -> None:
+        if isinstance(self.body, str):
+            return
+        if not isinstance(self.body, tuple) or [type(part) for part in self.body] != [Formula, Formula]:
+            raise InputError("A formula is an atom, such as Formula('p'), or two formulas joined by &.")
+        object.__setattr__(self, "length", sum(part.length for part in self.body))
+        if self.length > MAX_LENGTH:
+            raise InputError(f"This formula is over {MAX_LENGTH:,} atoms long. Write a shorter one.")
 
     def __invert__(self) -> "Formula":
         return replace(self, negated=not self.negated)
@@ -33,23 +44,37 @@ class Formula:
     def __and__(self, other: "Formula") -> "Formula":
         return Formula((self, other))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Formula) and tuple(self._symbols()) == tuple(other._symbols())
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._symbols()))
+
     def __repr__(self) -> str:
-        if isinstance(self.body, str):
-            return "¬" * self.negated + self.body
-        text = "∧".join(
-            f"{part}" if part.negated or isinstance(part.body, str) else f"({part})" for part in self.body
-        )
-        return f"¬({text})" if self.negated else text
+        atoms = {atom: atom for atom, _ in self._symbols() if atom is not None}
+        text = self.evaluate(atoms, "¬{}".format, "({}∧{})".format)
+        return text if self.negated or isinstance(self.body, str) else text[1:-1]
 
     def evaluate(self, atoms: Mapping[str, Value], negate: Callable, conjoin: Callable) -> Value:
         """The formula's value, given a value for each atom and a meaning for NOT and for AND."""
-        if not isinstance(self.body, str):
-            value = conjoin(*(part.evaluate(atoms, negate, conjoin) for part in self.body))
-        elif self.body in atoms:
-            value = atoms[self.body]
-        else:
-            raise InputError(f"There is no atom {self.body!r} here. Use {', '.join(atoms)}.")
-        return negate(value) if self.negated else value
+        values: list[Value] = []
+        for atom, negated in reversed(list(self._symbols())):
+            if atom is not None and atom not in atoms:
+                raise InputError(f"There is no atom {atom!r} here. Use {', '.join(atoms)}.")
+            value = conjoin(values.pop(-2), values.pop()) if atom is None else atoms[atom]
+            values.append(negate(value) if negated else value)
+        return values.pop()
+
+    def _symbols(self) -> Iterator[tuple[str | None, bool]]:
+        """(atom, negated) in postfix order backwards, with None for AND. A loop copes with any depth."""
+        waiting = [self]
+        while waiting:
+            formula = waiting.pop()
+            if isinstance(formula.body, str):
+                yield formula.body, formula.negated
+            else:
+                yield None, formula.negated
+                waiting += formula.body
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +115,7 @@ class Language:
 
         def conjoin(left: int, right: int) -> int:
             if max(left, right) >= len(self.conjunction):
-                raise InputError(f"{formula} is nested too deeply for {self}. Use truth_classes instead.")
+                raise InputError(f"{formula!s:.60} is nested too deeply for {self}. Use truth_classes.")
             return self.conjunction[left, right]
 
         positions = {atom: 2 * number for number, atom in enumerate(self.atoms)}

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from lpakit.algebra.features import as_features
-from lpakit.algebra.numerics import column_space, scaled
+from lpakit.algebra.numerics import column_space, require_room, scaled
 from lpakit.algebra.queries import RelationAlgebra
 
 
@@ -48,13 +48,16 @@ def split_kernel(algebra: RelationAlgebra, features: ArrayLike) -> KernelSplit:
     """
     phi = scaled(as_features(algebra, features))
     floor = 1e-9 * np.linalg.norm(phi, axis=1).max()
+    families = algebra.family_rows()
+    spans = [column_space(phi[rows], floor) for rows in families]
+    size = sum(span.shape[1] for span in spans) * len(phi)
+    require_room(size, "The dependencies across families", "Use fewer entities or relations.")
     within, visible = [], []
-    for rows in algebra.family_rows():
-        seen = column_space(phi[rows], floor)
+    for rows, span in zip(families, spans, strict=True):
         basis = np.zeros((len(rows), len(phi)))
-        basis[:, rows] = np.hstack([seen, _complement(seen)]).T
-        visible.append(basis[: seen.shape[1]])
-        within.append(basis[seen.shape[1] :])
+        basis[:, rows] = np.hstack([span, _complement(span)]).T
+        visible.append(basis[: span.shape[1]])
+        within.append(basis[span.shape[1] :])
     rest = np.vstack(visible)
     return KernelSplit(within, _complement(column_space(rest @ phi, floor)).T @ rest)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpakit.algebra.relations import Pair, Relation, checked_entities, require_known
+from lpakit.algebra.relations import Pair, Relation, checked_entities, require_known, require_pairs
 from lpakit.errors import InputError
 
 MAX_QUERIES = 10_000
@@ -52,11 +52,13 @@ class RelationAlgebra:
         if not isinstance(relations, Mapping) or not relations:
             raise InputError("Give at least one relation by name, such as {'parent_of': {('Ann', 'Bo')}}.")
         converses = converses or {}
-        require_known(converses, list(relations), "relation")
+        require_known(converses, relations, "relation")
         if not all(isinstance(name, str) and name for name in [*relations, *converses.values()]):
             raise InputError("Name each relation and each converse with a non-empty string.")
         _require_size(len(self.entities), 2)
         base = [Relation(self.entities, pairs, name) for name, pairs in relations.items()]
+        _require_size(len(self.entities), len(set(base)))
+        require_pairs(len(self.entities) ** 2 * len(base), f"{len(base):,} relations with their negations")
         closure, named = _close(base, converses)
         _require_size(len(self.entities), len(closure))
         name_of = {relation: relation.name for relation in closure}
@@ -73,7 +75,7 @@ class RelationAlgebra:
             raise InputError(f"{query!r} is not a query. Give (head, relation, tail).")
         head, relation, tail = query
         require_known((head, tail), self.entities, "entity")
-        require_known([relation], list(self._names), "relation")
+        require_known([relation], self._names, "relation")
         return Query(head, self._names[relation], tail)
 
     def index(self, query: tuple[str, str, str]) -> int:
@@ -173,12 +175,13 @@ def _close(base: list[Relation], converses: Mapping[str, str]) -> tuple[list[Rel
     """The closure in order, and every name that each member answers to. The user's names come first."""
     chosen = [*base, *(old.converse(converses[old.name]) for old in base if old.name in converses)]
     spellings = [*chosen, *(old.negate() for old in chosen)]
-    order = []
+    order, spelt = [], set(spellings)
     for relation in base:
         turned = relation.converse()
         order += [relation, relation.negate(), turned, turned.negate()]
-        if turned not in spellings:
-            spellings += [turned, turned.negate()]
+        if turned not in spelt:
+            spellings += order[-2:]
+            spelt.update(order[-2:])
     named: dict[str, Relation] = {}
     for relation in spellings:
         if named.setdefault(relation.name, relation) != relation:
