@@ -1,9 +1,10 @@
 """Scores, gradients, training and edits for any toy, as `lpakit.gradients.toys` defines one.
 
-Each function works on a copy of the model, on the CPU in float64 and with dropout off.
+Each function works on a copy of the model, on the CPU in double precision and with dropout off. A complex
+parameter counts as two real ones. `inference_mode(False)` also turns gradients on, whatever the caller has set.
 """
 
-from copy import deepcopy
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -12,18 +13,20 @@ from torch.func import functional_call, grad, vmap
 
 from lpakit.algebra import RelationAlgebra
 from lpakit.errors import InputError
+from lpakit.gradients.toy_copies import ExactCopy
 from lpakit.gradients.toys import require_positive
 
 MAX_ENTRIES = 50_000_000
 
 
-@torch.no_grad()
+@torch.inference_mode(False)
 def logits(algebra: RelationAlgebra, model: nn.Module) -> np.ndarray:
     """The score of each of `algebra.queries`: (queries,)."""
-    return _scores(_copy(model), _triples(algebra)).numpy()
+    triples = _triples(algebra)
+    return ExactCopy(model, triples)(triples).detach().numpy()
 
 
-@torch.enable_grad()
+@torch.inference_mode(False)
 def gradient_features(algebra: RelationAlgebra, model: nn.Module) -> np.ndarray:
     """Definition 1 for each of `algebra.queries`: (queries, trainable parameters), ready for `check_slp`.
 
@@ -33,35 +36,60 @@ def gradient_features(algebra: RelationAlgebra, model: nn.Module) -> np.ndarray:
     >>> check_slp(algebra, gradient_features(algebra, Factorized(algebra))).holds
     True
     """
-    return _jacobian(_copy(model), _triples(algebra)).detach().numpy()
+    triples = _triples(algebra)
+    return _jacobian(_differentiable(model, triples), triples).detach().numpy()
 
 
-@torch.enable_grad()
+def opposition(features: Tensor, negated: Tensor) -> Tensor:
+    """The mean of 1 + cos(φ(q), φ(¬q)), where `negated` holds the row of each query's negation."""
+    units = nn.functional.normalize(features, dim=1)
+    return (1 + (units * units[negated]).sum(dim=1)).mean()
+
+
+@torch.inference_mode(False)
 def train(
-    algebra: RelationAlgebra, model: nn.Module, alignment: float = 0, steps: int = 200, rate: float = 0.03
+    algebra: RelationAlgebra,
+    model: nn.Module,
+    alignment: float = 0,
+    steps: int = 200,
+    rate: float = 0.03,
+    penalty: Callable[[Tensor, Tensor], Tensor] = opposition,
 ) -> nn.Module:
-    """A copy trained by Adam on the truth of every query, plus `alignment` · mean(1 + cos(φ(q), φ(¬q)))."""
+    """A copy trained by Adam on the truth of every query, plus `alignment` · `penalty(features, negated)`."""
     require_positive(steps=steps)
     if not (0 <= alignment < np.inf and 0 < rate < np.inf):
         raise InputError(f"Give an alignment of 0 or more and a positive rate, not {alignment} and {rate}.")
-    model, triples = _copy(model), _triples(algebra)
+    if penalty is not opposition and not alignment:
+        raise InputError("The penalty is multiplied by `alignment`, which is 0. Give it a positive strength.")
+    triples = _triples(algebra)
+    copy = _differentiable(model, triples)
     truth = torch.tensor([algebra.is_true(query) for query in algebra.queries], dtype=torch.float64)
     negated = torch.as_tensor(algebra.rows(negate=True))
-    optimizer = torch.optim.Adam(_trainable(model).values(), lr=rate)
-    for _ in range(steps):
-        loss = nn.functional.binary_cross_entropy_with_logits(_scores(model, triples), truth)
+    optimizer = torch.optim.Adam(_trainable(copy).values(), lr=rate)
+    for step in range(steps):
+        loss = nn.functional.binary_cross_entropy_with_logits(copy(triples), truth)
         if alignment:
-            features = _jacobian(model, triples)
-            lengths = features.norm(dim=1).clamp_min(1e-12)
-            cosines = (features * features[negated]).sum(dim=1) / (lengths * lengths[negated])
-            loss = loss + alignment * (1 + cosines).mean()
+            cost = penalty(_jacobian(copy, triples), negated)
+            if not isinstance(cost, Tensor) or cost.numel() != 1:
+                raise InputError("The penalty must return a torch tensor of one number, such as a `.mean()`.")
+            loss = loss + alignment * cost
+        if not loss.isfinite():
+            raise InputError(
+                f"The loss is {loss.item()} at step {step + 1}. Lower the rate, or mend the penalty."
+            )
         optimizer.zero_grad()
-        loss.backward()
+        try:
+            loss.backward()
+        except RuntimeError as error:
+            raise InputError(
+                f"Training needs a derivative that torch does not have: {error} A penalty differentiates "
+                "the model twice. Write that step with plain arithmetic, or train with alignment=0."
+            ) from error
         optimizer.step()
-    return model
+    return copy.toy
 
 
-@torch.enable_grad()
+@torch.inference_mode(False)
 def edit(
     algebra: RelationAlgebra, model: nn.Module, query: tuple[str, str, str], rise: float, steps: int = 1
 ) -> nn.Module:
@@ -72,23 +100,17 @@ def edit(
     require_positive(steps=steps)
     if not np.isfinite(rise):
         raise InputError(f"The rise must be a finite number, not {rise}.")
-    model, triple = _copy(model), _triples(algebra)[[algebra.index(query)]]
-    parameters = list(_trainable(model).values())
+    triples = _triples(algebra)
+    copy, triple = _differentiable(model, triples), triples[[algebra.index(query)]]
+    parameters = [_real(parameter.detach()) for parameter in _trainable(copy).values()]
     for _ in range(steps):
-        feature = _gradient(model, triple)
+        feature = _gradient(copy, triple)[0]
         if not feature.any():
             raise InputError(f"The gradient of {query} is zero, so no step moves it. Edit another query.")
-        with torch.no_grad():
-            step = feature * rise / (steps * feature @ feature)
-            for parameter, part in zip(parameters, step.split([p.numel() for p in parameters]), strict=True):
-                parameter += part.view(parameter.shape)
-    return model
-
-
-def _copy(model: nn.Module) -> nn.Module:
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model must be an instance of a torch module, not {model!r}.")
-    return deepcopy(model).to("cpu", torch.float64).eval()
+        step = feature * rise / (steps * feature @ feature)
+        for parameter, part in zip(parameters, step.split([p.numel() for p in parameters]), strict=True):
+            parameter += part.view(parameter.shape)
+    return copy.toy
 
 
 def _triples(algebra: RelationAlgebra) -> Tensor:
@@ -97,50 +119,55 @@ def _triples(algebra: RelationAlgebra) -> Tensor:
 
 
 def _trainable(model: nn.Module) -> dict[str, Tensor]:
-    parameters: dict[str, Tensor] = {name: p for name, p in model.named_parameters() if p.requires_grad}
-    if not parameters:
+    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+
+
+def _differentiable(model: nn.Module, triples: Tensor) -> ExactCopy:
+    copy = ExactCopy(model, triples)
+    if not _trainable(copy):
         raise InputError("The model has no trainable parameters. Set requires_grad on at least one.")
-    return parameters
-
-
-def _scores(model: nn.Module, triples: Tensor) -> Tensor:
-    try:
-        scores = model(*triples.T)
-    except (TypeError, IndexError) as error:
-        raise InputError(
-            f"The model must take this algebra's indices as (heads, relations, tails), but raised {error!r}."
-        ) from error
-    if not isinstance(scores, Tensor) or scores.numel() != len(triples):
-        found = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-        raise InputError(f"The model must return one logit a query: shape ({len(triples)},), not {found}.")
-    if torch.is_grad_enabled() and not scores.requires_grad:
+    if not copy(triples).requires_grad:
         raise InputError("The model's logits have no gradient. Do not detach them or round them to integers.")
-    return scores.reshape(-1)
+    return copy
 
 
-def _gradient(model: nn.Module, triple: Tensor, create_graph: bool = False) -> Tensor:
-    parameters = list(_trainable(model).values())
-    score = _scores(model, triple)
-    parts = torch.autograd.grad(score, parameters, create_graph=create_graph, materialize_grads=True)
-    return torch.cat([part.flatten() for part in parts])
+def _real(tensor: Tensor) -> Tensor:
+    """A view in which each complex number is its real and its imaginary part."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _jacobian(model: nn.Module, triples: Tensor) -> Tensor:
-    """(queries, parameters), itself differentiable."""
-    parameters = _trainable(model)
-    count = sum(parameter.numel() for parameter in parameters.values())
+def _rows(parts: Iterable[Tensor], count: int) -> Tensor:
+    """(count, real parameters), from the gradients of `count` queries for each parameter."""
+    rows = torch.cat([_real(part).reshape(count, -1) for part in parts], dim=1)
+    if not rows.isfinite().all():
+        raise InputError("A gradient of the model is NaN or infinite. Look for a root or a log taken at 0.")
+    return rows
+
+
+def _gradient(copy: ExactCopy, triple: Tensor, create_graph: bool = False) -> Tensor:
+    parameters = list(_trainable(copy).values())
+    parts = torch.autograd.grad(copy(triple), parameters, create_graph=create_graph, materialize_grads=True)
+    return _rows(parts, 1)
+
+
+def _jacobian(copy: ExactCopy, triples: Tensor) -> Tensor:
+    """(queries, real parameters), itself differentiable."""
+    parameters = _trainable(copy)
+    count = sum(_real(parameter).numel() for parameter in parameters.values())
     if count * len(triples) > MAX_ENTRIES:
         raise InputError(
             f"{len(triples):,} gradients of {count:,} parameters exceed {MAX_ENTRIES:,} numbers. "
             "Freeze some parameters, or use fewer entities."
         )
-    _gradient(model, triples[-1:])  # refuses a model that is no toy, in words
 
     def score(values: dict[str, Tensor], triple: Tensor) -> Tensor:
-        return functional_call(model, values, tuple(triple[:, None])).sum()
+        return functional_call(copy, values, triple[None]).sum()
 
     try:
         parts = vmap(grad(score), in_dims=(None, 0))(parameters, triples)
-    except RuntimeError:  # vmap cannot batch recurrent layers, or Python that branches on a tensor
-        return torch.stack([_gradient(model, triple, create_graph=True) for triple in triples.split(1)])
-    return torch.cat([part.reshape(len(triples), -1) for part in parts.values()], dim=1)
+    except (
+        RuntimeError,
+        InputError,
+    ):  # vmap cannot batch recurrent layers, or Python that branches on a tensor
+        return torch.cat([_gradient(copy, triple, create_graph=True) for triple in triples.split(1)])
+    return _rows(parts.values(), len(triples))
