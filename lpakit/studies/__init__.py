@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import Any
 
 _NAMES = {
-    "tables": ["stored", "stored_negations"],
+    "tables": ["sample_pairs", "stored", "stored_edits", "stored_negations"],
     "cosines": [
+        "both_metrics",
         "by_block",
         "by_module",
         "head_factors",
         "open_choices",
-        "sample_pairs",
         "untrained",
         "yes_or_no",
     ],
-    "steps": ["false_facts", "gradient_edits"],
-    "cards": ["report_cards"],
+    "steps": ["SHOULD", "false_facts", "gradient_edits", "worst_misses"],
+    "cards": ["card_shares", "comparison", "report_cards", "slp_report", "worded"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

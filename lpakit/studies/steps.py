@@ -4,14 +4,20 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from lpakit.editing import ripples
 from lpakit.facts import load_pairs
-from lpakit.gradients.edits import ripples
 from lpakit.gradients.probe import GradientProbe
-from lpakit.gradients.spans import Query
 from lpakit.paths import DATA
 
-FalseFact = tuple[str, str, dict[str, Query]]  # the relation, the subject, and each wording by its name
+FalseFact = tuple[str, str, dict[str, tuple[str, str]]]  # relation, subject and the named wordings
 EDITS_PER_RELATION = 4
+# What logic asks of each wording's score when the fact is raised.
+SHOULD = {
+    **dict.fromkeys(["fact", "paraphrase", "converse", "two hops"], "should rise"),
+    **dict.fromkeys(["negation", "negated paraphrase", "denial"], "should fall"),
+    **dict.fromkeys(["other subject", "third subject", "other subject's two hops"], "should stay"),
+    **dict.fromkeys(["unrelated", "second unrelated"], "should stay"),
+}
 UPDATES = {
     "gradient": ({"fact": 1}, [0.1, 0.3, 1, 3, 10, 30]),
     "chosen": ({"fact": 1, "negation": -1, "other subject": 0, "unrelated": 0}, [0.1, 1]),
@@ -49,3 +55,9 @@ def gradient_edits(probe: GradientProbe, facts: Iterable[FalseFact] | None = Non
         for relation, subject, queries in (false_facts() if facts is None else facts)
         for update, (changes, sizes) in UPDATES.items()
     )
+
+
+def worst_misses(steps: pd.DataFrame) -> pd.DataFrame:
+    """[subject, size]: for one model and update, an edit's largest miss in any wording, as a share of the step."""
+    misses = steps.assign(miss=(steps.actual - steps.predicted).abs() / steps["size"])
+    return misses.pivot_table("miss", "subject", "size", aggfunc="max", sort=False)

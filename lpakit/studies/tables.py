@@ -5,6 +5,7 @@ import warnings
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
+from lpakit.facts import CONTROLS, add_controls, load_pairs
 from lpakit.paths import DATA
 
 
@@ -25,3 +26,24 @@ def stored(table: str = "pairs", model: str | None = None) -> pd.DataFrame:
 def stored_negations(model: str) -> pd.DataFrame:
     """The 410 built-in facts against their negations."""
     return stored("pairs", model).query("condition == 'negation'").reset_index(drop=True)
+
+
+def stored_edits(update: str, model: str | None = None) -> pd.DataFrame:
+    """The stored ripples of the "gradient" or the "chosen" update. `ripple` is the change per unit of step."""
+    table = stored("edits", model)
+    if update not in set(table["update"]) and len(table):
+        raise InputError(f"No update is stored as {update!r}. Use 'gradient' or 'chosen'.")
+    table = table[table["update"] == update]
+    return table.assign(ripple=table.actual / table["size"])
+
+
+def sample_pairs(per_relation: int = 10, *conditions: str) -> pd.DataFrame:
+    """A few built-in facts of each relation, with the named second queries, or with the negation and every control.
+
+    The controls are drawn for all 410 facts first, so each row is one of the stored table "pairs".
+    """
+    if unknown := set(conditions) - {"negation", *CONTROLS}:
+        raise InputError(f"{min(unknown)!r} is no second query. Use negation, {', '.join(CONTROLS)}.")
+    pairs = add_controls(load_pairs())
+    chosen = pairs[pairs.id.isin(load_pairs(per_relation=per_relation).id)]
+    return (chosen[chosen.condition.isin(conditions)] if conditions else chosen).reset_index(drop=True)
