@@ -1,57 +1,140 @@
-"""How much memory there is, and which blocks of a model go where."""
+"""How much memory there is, and which blocks of a model go where. Only a question about a GPU needs torch."""
 
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
-import torch
 
 from lpakit.errors import InputError
+
+HOST_SHARE = "LPAKIT_HOST_SHARE"  # the variable in which a launcher tells a worker its bytes of the host
+MEMBERSHIPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+PYTHON = 600_000_000  # with torch and transformers imported
 
 
 def gb(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{size / 1e6:.0f} MB"
 
 
-def available(device: torch.device) -> int:
-    """Free bytes on a device. A container, such as Binder's, may allow less than the machine has."""
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-    free = psutil.virtual_memory().available
-    if device.type == "mps":
-        return min(free, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
-    for path in map(Path, ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]):
-        if path.exists() and (limit := path.read_text().strip()).isdigit():
-            free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+def available(device: Any) -> int:
+    """Free bytes on a device. A container or a Slurm job may be allowed less than the machine has."""
+    if str(device).startswith("cuda"):
+        from torch import cuda
+
+        return cuda.mem_get_info(device)[0] + cuda.memory_reserved(device) - cuda.memory_allocated(device)
+    limits = [psutil.virtual_memory().available, *_left_in_cgroups()]
+    for name, unit in ((HOST_SHARE, 1), ("SLURM_MEM_PER_NODE", 2**20)):
+        if os.environ.get(name, "").isdigit() and (limit := int(os.environ[name]) * unit):
+            limits.append(limit - psutil.Process().memory_info().rss)
+    if str(device).startswith("mps"):
+        from torch import mps
+
+        limits.append(mps.recommended_max_memory() - mps.current_allocated_memory())
+    return max(0, min(limits))
 
 
-def devices(device: str) -> list[str]:
-    """The devices to compute on: every visible GPU, or else Apple's MPS, or else the CPU."""
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    present = [*gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
-    if device == "auto" or (device == "cuda" and gpus):
-        return gpus or present[:1]
-    if not set(device.split(",")) <= set(present):
-        raise InputError(f"There is no device {device!r} here. Use auto, or one of {', '.join(present)}.")
-    return device.split(",")
+def _left_in_cgroups() -> Iterator[int]:
+    """What our control group and each above it has left, after all its processes. Cached files can give way."""
+    for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            root, limit, usage, total = CGROUPS, "max", "current", ""
+        elif "memory" in controllers.split(","):
+            root, limit, usage, total = CGROUPS / "memory", "limit_in_bytes", "usage_in_bytes", "total_"
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (root / part for part in (group, *group.parents)):
+            with suppress(OSError, ValueError):  # no such level in a container, or the limit is "max"
+                left = int((folder / f"memory.{limit}").read_text())
+                with suppress(OSError):
+                    left -= int((folder / f"memory.{usage}").read_text())
+                    stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    left += sum(int(stat.get(f"{total}{age}_file", 0)) for age in ("active", "inactive"))
+                yield left
 
 
-def place(blocks: list[int], frozen: int, room: dict[str, int], spare_cpu: int) -> list[str] | None:
-    """A device for each block, or None if the blocks that need gradients do not fit.
+def require_disk(folder: Path, size: int, need: str, variable: str) -> None:
+    free = shutil.disk_usage(
+        next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    ).free
+    if size > free:
+        raise InputError(
+            f"{need} takes {gb(size)} of disk, and {gb(free)} is free in {folder}. Point {variable} elsewhere."
+        )
 
-    Blocks fill `room` from the top down. Frozen blocks that are left over wait in `spare_cpu` or on disk.
 
-    >>> place([4, 4, 4, 4], frozen=3, room={"cuda:0": 5, "cuda:1": 4}, spare_cpu=6)
+@dataclass(frozen=True)
+class Shape:
+    """The numbers of a model that decide what it costs."""
+
+    blocks: tuple[int, ...]  # the parameters of each
+    rest: int  # the parameters outside them
+    hidden: int
+    stored: int  # bytes for each parameter in the checkpoint
+    frozen: int  # how many of the lowest blocks may be streamed
+    extra: int = 0  # bytes that the chosen method and metric add
+    rewritten: bool = False  # whether a streamed block is copied to scratch space, and not read in place
+    active: float = 1  # the share of a block that one token passes through
+
+    @property
+    def work(self) -> float:
+        """In proportion to the time that a pair takes."""
+        return self.active * sum(self.blocks) + self.rest
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The place of each block, and the bytes in each place."""
+
+    places: list[str]
+    held: dict[str, int]  # on the devices that compute
+    waiting: dict[str, int]  # frozen blocks that are streamed from the host's memory or from disk
+    scratch: int
+
+    def __str__(self) -> str:
+        held = [f"{gb(size)} on {where}" for where, size in self.held.items()]
+        where = f"({', '.join(held)})" if len(held) > 1 else f"on {min(self.held)}"
+        sources = " and ".join(f"{gb(size)} from {source}" for source, size in self.waiting.items())
+        streamed = f", streaming frozen layers: {sources}" * bool(sources)
+        scratch = f", with {gb(self.scratch)} of scratch space" * bool(self.scratch)
+        return f"about {gb(sum(self.held.values()))} of memory {where}{streamed}{scratch}"
+
+
+def arrange(name: str, shape: Shape, precision: str, free: dict[str, int], host: int = 0) -> Layout:
+    """Fill the `free` devices from the top block down. Frozen blocks that are left wait in `host`, or on disk.
+
+    >>> shape = Shape(blocks=(10**9,) * 4, rest=0, hidden=0, stored=2, frozen=3)
+    >>> arrange("m", shape, "float32", {"cuda:0": 11 * 10**9, "cuda:1": 11 * 10**9}, 11 * 10**9).places
     ['disk', 'cpu', 'cuda:1', 'cuda:0']
     """
-    room, places = dict(room), []
-    for number, size in reversed(list(enumerate(blocks))):
-        if device := next((device for device, free in room.items() if free >= size), None):
-            room[device] -= size
-        elif number >= frozen:
-            return None
+    # With bfloat16, all but the frozen blocks are held twice while measuring: as loaded, and in float32.
+    low, high = (4, 4) if precision == "float32" else (2, 6)
+    sizes = [count * (low if number < shape.frozen else high) for number, count in enumerate(shape.blocks)]
+    # The activations of a batch, and one streamed block as stored and as computed.
+    working = PYTHON + 400_000 * shape.hidden + max(shape.blocks) * (4 + shape.stored)
+    fixed = shape.rest * high + shape.extra
+    first = next(iter(free))
+    used, waiting, places = {first: working + fixed}, Counter[str](), list[str]()
+    for number, size in reversed(list(enumerate(sizes))):
+        place = next((where for where in free if used.get(where, working) + size <= free[where]), None)
+        if used[first] > free[first] or (not place and number >= shape.frozen):
+            raise InputError(
+                f"{name} needs about {gb(working + fixed + sum(sizes[shape.frozen :]))} even with its frozen "
+                f"layers on disk, and {gb(sum(free.values()))} is available on {', '.join(free)}. Free some "
+                "memory, raise memory_limit, measure only the last layer with tied_head='separate', or use a "
+                "smaller model."
+            )
+        if place:
+            used[place] = used.get(place, working) + size
         else:
-            device, spare_cpu = "cpu" if spare_cpu >= size else "disk", spare_cpu - size
-        places.append(device)
-    return places[::-1]
+            place = "cpu" if working + waiting["cpu"] + size <= host else "disk"
+            waiting[place] += size
+        places.insert(0, place)
+    return Layout(places, used, dict(waiting), waiting["disk"] * shape.rewritten)
