@@ -32,10 +32,10 @@ def pytest_make_collect_report(collector):
         )
 
     collector.skip_compare += ("text/html", "application/vnd.plotly.v1+json", "stderr")
-    live = "ModelChooser()" in collector.path.read_text(encoding="utf-8")
+    live = "ModelChooser(" in collector.path.read_text(encoding="utf-8")
     report.result.insert(0, added("move", MOVE + COPY_RUN * (collector.path.stem == "report") + FETCH * live))
-    if collector.path.name[0].isdigit():
-        for name in ("sweep_controls", "try_exercises"):
+    if collector.path.stem not in ("experiment", "report"):
+        for name in ("sweep_controls", "run_again", "break_formulas", "tinker", "try_exercises"):
             audit = f"runpy.run_path({str(TESTS / 'lesson_audit.py')!r})[{name!r}]"
             report.result.append(added(name, f"import runpy\n{audit}({str(collector.path)!r}, globals())"))
     return report

@@ -1,34 +1,17 @@
-"""Lessons and measurements for "Dynamics Reveals Structure: Challenging the Linear Propagation Assumption".
+"""Lessons and measurements for "Dynamics Reveals Structure: Challenging the Linear Propagation Assumption"."""
 
-Names are imported on first use, so that the theory lessons never load torch.
-"""
+from lpakit.lazy import declared
 
-from importlib import import_module
-from typing import Any
-
-from lpakit.errors import InputError
-
-_HOMES = {
-    "RelationAlgebra": "lpakit.algebra",
-    "check_slp": "lpakit.algebra",
-    "factorize": "lpakit.algebra",
-    "load_pairs": "lpakit.facts",
-    "add_controls": "lpakit.facts",
-    "GradientProbe": "lpakit.gradients.probe",
-    "difference": "lpakit.editing",
-    "editors": "lpakit.editing",
-    "ripples_of": "lpakit.editing",
-    "signed_edits": "lpakit.editing.signed",
-    "load_run": "lpakit.runs.record",
-}
-__all__ = ["InputError", *_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lpakit' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = declared(
+    __name__,
+    errors=["InputError", "Notice"],
+    algebra=["RelationAlgebra", "check_slp", "factorize"],
+    facts=["load_pairs", "add_controls"],
+    catalogue=["MODELS", "PAPER_MEANS", "SMALL", "short_name"],
+    **{"gradients.probe": ["GradientProbe"], "editing.signed": ["signed_edits"], "runs.record": ["load_run"]},
+    editing=["difference", "editors", "ripples_of"],
+    studies=["studies"],
+    plot=["plot"],
+    views=["explore"],
+    exercises=["exercises"],
+)

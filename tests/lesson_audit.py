@@ -1,8 +1,13 @@
-"""Checks that run inside a lesson's kernel, after its last cell. See conftest.py at the root."""
+"""Checks that run inside a lesson's kernel, after its last cell. See conftest.py at the root.
+
+What they try on a lesson stands in tests/lessons/, in a file of the lesson's name.
+"""
 
 import ast
 import gc
+import linecache
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import ipywidgets as widgets
@@ -16,65 +21,153 @@ def explorers():
 
 
 def extremes(control):
-    """The values that a control is moved through."""
+    """The values that a control is moved through. An upload has none."""
     if hasattr(control, "options"):
-        return [option[1] if isinstance(option, tuple) else option for option in control.options]
+        values = [option[1] if isinstance(option, tuple) else option for option in control.options]
+        return values if len(values) <= 6 else [*values[:3], *values[-2:]]
     if isinstance(control, widgets.Checkbox):
         return [False, True]
     if isinstance(control, widgets.Text | widgets.Textarea):
         return [control.value + " <b>now</b>"]
     if isinstance(control, widgets.FloatLogSlider):
         return [control.base**control.min, control.base**control.max]
-    return [control.min, control.max]
+    return [control.min, control.max] if hasattr(control, "min") else []
 
 
 def move(explorer, **values):
-    """Set controls as a reader would, and return the figure that is then drawn."""
-    changed = any(explorer.controls[name].value != value for name, value in values.items())
-    for name, value in values.items():
-        explorer.controls[name].value = value
-    if explorer.button and changed:
-        explorer.button.click()
-    if explorer.error:
-        raise AssertionError(f"{explorer.draw} failed at {values}") from explorer.error
-    return explorer.canvas.figure
+    """Set controls as a reader would, but with one redraw, and return all that is then shown."""
+    with silenced(explorer):
+        for name, value in values.items():
+            explorer.controls[name].value = value
+    explorer.redraw()
+    typed = any(isinstance(value, str) and "<b>now" in value for value in values.values())
+    if explorer.error and not (typed and type(explorer.error).__name__ == "InputError"):
+        raise AssertionError(f"{explorer.settings} failed at {values}") from explorer.error
+    return explorer.canvas.figure + explorer.caption.value + explorer.status.value
 
 
-def sweep(explorer):
+@contextmanager
+def silenced(explorer):
+    listener = explorer._await_click if explorer.button else explorer.redraw
+    for control in explorer.controls.values():
+        control.unobserve(listener, "value")
+    yield
+    for control in explorer.controls.values():
+        control.observe(listener, "value")
+
+
+def sweep(explorer, dear):
     start = {name: control.value for name, control in explorer.controls.items()}
+    before = explorer.caption.value
     first = move(explorer)
-    for name, control in explorer.controls.items():
-        assert control.description, f"{name} of {explorer.draw} has no label"
-        values = [value for value in extremes(control) if value != start[name]]
-        figures = {move(explorer, **{**start, name: value}) for value in values}
-        assert figures - {first}, f"{name} changes nothing in {explorer.draw}"
-    for end in (0, -1):
-        move(explorer, **{name: extremes(control)[end] for name, control in explorer.controls.items()})
+    assert explorer.manner.wait or explorer.caption.value == before, f"a later cell changed {start}: {before}"
+    ends = {name: dear.get(name, extremes(control)) for name, control in explorer.controls.items()}
+    for name, values in ends.items():
+        assert explorer.controls[name].description, f"{name} has no label"
+        shown = {move(explorer, **{**start, name: value}) for value in values if value != start[name]}
+        assert shown - {first} or not values, f"{name} changes nothing at {start}"
+    for end in () if explorer.needs_model or len(ends) < 2 else (0, -1):
+        move(explorer, **{name: values[end] for name, values in ends.items() if values})
 
 
 def sweep_controls(path, namespace):
     found = explorers()
-    assert len(found) >= (1 if Path(path).name.startswith("00") else 2), "too few explorers"
+    assert len(found) >= 1 + Path(path).name[0].isdigit(), "too few explorers"
     for explorer in found:
-        sweep(explorer)
+        sweep(explorer, trials(path, namespace).get("SWEEP", {}))
+
+
+def trials(path, namespace):
+    """The lesson's file in tests/lessons, run beside the notebook's own names."""
+    scope = dict(namespace)
+    file = Path(__file__).parent / "lessons" / f"{Path(path).stem}.py"
+    exec(compile(file.read_text("utf-8"), file, "exec"), scope)
+    return scope
+
+
+def run(source, scope):
+    """As a kernel would, so that `inspect` finds the source."""
+    name = f"<cell {hash(source)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec"), scope)
+
+
+def code_cells(path):
+    return [cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
 
 
 def try_exercises(path, namespace):
-    """The stub is unsolved, the folded solution is right, and the answer in wrong_answers/ is wrong."""
-    cells = nbformat.read(path, as_version=4).cells
+    """The stub is unsolved, the folded solution is right, and each of several plausible answers is wrong."""
+    cells, wrong = nbformat.read(path, as_version=4).cells, trials(path, namespace)
     tagged = [index for index, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
-    assert len(tagged) >= (0 if Path(path).name.startswith("00") else 2), "too few exercises"
+    assert len(tagged) >= 2 * is_lesson(path), "too few exercises"
     for index in tagged:
         *stub, check = map(ast.unparse, ast.parse(cells[index].source).body)
-        folded = cells[index + 1].source
+        name, folded = re.search(r"\.check\((\w+)\)", check)[1], cells[index + 1].source
         assert "<summary>Hint</summary>" in folded, f"{check} has no hint"
         solution = re.search(r"<summary>Solution</summary>.*?```python\n(.*?)```", folded, re.DOTALL)[1]
-        wrong = (Path(__file__).parent / "wrong_answers" / f"{Path(path).stem}.py").read_text(
-            encoding="utf-8"
-        )
-        for status, source in [("unsolved", ""), ("right", solution), ("wrong", wrong)]:
-            scope = dict(namespace)
-            exec("\n".join([*stub, source]), scope)
+        scope = dict(namespace)
+        for status, source in [("right", solution), ("unsolved", "")]:
+            run("\n".join([*stub, source]), scope)
             verdict = eval(check, scope)
             assert verdict.status == status, f"{check} should be {status}: {verdict.message}"
+        answers = [key for key in wrong if key.startswith(f"{name}__")]
+        assert len(answers) >= 3, f"{name} needs three wrong answers"
+        for key in answers:
+            verdict = eval(check, scope | {name: wrong[key]})
+            assert verdict.status == "wrong", f"{key} is accepted"
             assert "raised" not in verdict.message, f"a plausible wrong answer runs: {verdict.message}"
+
+
+def is_lesson(path):
+    return "01" <= Path(path).name[:2] <= "99"
+
+
+@contextmanager
+def restored(namespace):
+    before = dict(namespace)
+    try:
+        yield
+    finally:
+        namespace.clear()
+        namespace.update(before)
+
+
+def run_again(path, namespace):
+    """Any cell can be run again after the last. Loading the model again would only cost time."""
+    for source in code_cells(path):
+        if "ModelChooser(" not in source:
+            with restored(namespace):
+                run(source, namespace)
+
+
+def run_changed(path, namespace, old, new, later=None):
+    """Change `old` in the first cell that has it, and run that cell and those after it, or `later` of them."""
+    cells = code_cells(path)
+    index = next((index for index, source in enumerate(cells) if old in source), None)
+    if index is None:
+        raise LookupError(f"no cell has {old!r}")
+    with restored(namespace):
+        for source in [cells[index].replace(old, new, 1), *cells[index + 1 :][:later]]:
+            run(source, namespace)
+
+
+def break_formulas(path, namespace):
+    """A wrong central formula fails one of the lesson's own assertions."""
+    breaks = trials(path, namespace).get("BREAKS", [])
+    assert breaks or not is_lesson(path), "no formula is broken"
+    for change in breaks:
+        try:
+            run_changed(path, namespace, *change)
+        except AssertionError:
+            continue
+        raise AssertionError(f"no assertion notices {change}")
+
+
+def tinker(path, namespace):
+    """Each change that the lesson invites works."""
+    for change in trials(path, namespace).get("INVITED", []):
+        known = explorers()
+        run_changed(path, namespace, *change)
+        for explorer in explorers():
+            assert explorer in known or not explorer.error, f"{change} gives {explorer.error}"

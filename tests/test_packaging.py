@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "runs": {"facts", "gradients", "editing", "studies"},
     "plot": set(),
     "views": {"algebra", "facts", "gradients", "editing", "studies", "runs", "plot", "exercises"},
+    "exercises": {"algebra", "facts", "gradients", "editing", "studies", "plot", "views"},
 }
 
 

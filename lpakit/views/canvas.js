@@ -1,4 +1,4 @@
-// Draws a plotly figure and redraws it in place. All canvases of a page share one copy of plotly.js.
+// Shows an explorer's figure, through plot/draw.js. All canvases of a page share one copy of plotly.js.
 async function loadPlotly(model) {
   const library = await model.widget_manager.get_model(model.get("library"));
   const url = URL.createObjectURL(new Blob([library.get("value")], { type: "text/javascript" }));
@@ -9,23 +9,17 @@ async function loadPlotly(model) {
 
 async function render({ model, el }) {
   const plot = el.appendChild(document.createElement("div"));
-  el.style.width = "100%";
+  el.style.cssText += ";width:100%;color:var(--jp-content-font-color1,inherit)";
   const Plotly = await (globalThis.lpakitPlotly ??= loadPlotly(model));
   const carrier = await model.widget_manager.get_model(model.get("carrier"));
-  const draw = () => {
-    const { data, layout } = JSON.parse(carrier.get("value"));
-    plot.style.height = `${layout.height ?? 380}px`;
-    Plotly.react(plot, data, layout, model.get("config"));
-  };
+  const draw = () => drawFigure(Plotly, plot, carrier.get("value"));
   draw();
   carrier.on("change:value", draw);
-  // JupyterLab lays cells out lazily, so the first draw may have had no width.
-  const sizes = new ResizeObserver(() => plot.offsetWidth && Plotly.Plots.resize(plot));
-  sizes.observe(el);
+  const stop = keepDrawn(plot, draw);
   return () => {
     carrier.off("change:value", draw);
-    sizes.disconnect();
-    Plotly.purge(plot);
+    stop();
+    plot.querySelectorAll(".js-plotly-plot").forEach(Plotly.purge);
   };
 }
 

@@ -1,19 +1,22 @@
 """Instant checks of a reader's function, with a counterexample when it is wrong."""
 
+import dis
+import inspect
+import re
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 from IPython.display import display
 
-from lpakit.views.explorer import paragraph
-from lpakit.views.panels import arrange, grid
-from lpakit.views.theme import BLUE, GREEN, GREY, ORANGE, RED, figure
+from lpakit import plot
+from lpakit.views.words import paragraph
 
-_MARKS = {"unsolved": ("○", GREY), "wrong": ("✗", RED), "right": ("✓", GREEN)}
+_MARKS = {"unsolved": ("○", plot.GREY), "wrong": ("✗", plot.VERMILION), "right": ("✓", plot.GREEN)}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Verdict:
     def _ipython_display_(self) -> None:
         mark, colour = _MARKS[self.status]
         text = f"{mark} {self.message}"
-        html = paragraph(text, f"border-left:4px solid {colour};padding:4px 8px")
+        font = "font-family:monospace" if "\n" in text else ""  # so that a matrix's columns line up
+        html = paragraph(text, f"border-left:4px solid {colour};padding:4px 8px;{font}")
         display({"text/plain": text, "text/html": html}, raw=True)
         if self.counterexample:
             display(self.counterexample)
@@ -52,8 +56,8 @@ class Exercise:
             try:
                 got = answer(*deepcopy(arguments))
             except Exception as error:
-                return Verdict("wrong", f"Your function raised {error!r} for\n{_show(*arguments)}")
-            if index == 0 and (got is None or got is ...):
+                return Verdict("wrong", f"Your function raised {error!r} for\n{_given(answer, arguments)}")
+            if index == 0 and (got is ... or (got is None and _is_stub(answer))):
                 return Verdict("unsolved", "Not solved yet: replace the ... and run this cell again.")
             want = self.expected(*arguments)
             yours, right = _numbers(got), _numbers(want)
@@ -62,11 +66,48 @@ class Exercise:
                 if np.allclose(yours, right, rtol=self.tolerance, atol=self.tolerance):
                     continue
                 picture = self.draw(arguments, got, want) if self.draw else _side_by_side(yours, right)
-            elif right is None and isinstance(got, type(want)) and got == want:
+            elif right is None and _same(got, want, self.tolerance):
                 continue
-            lines = ["Not yet. For", *arguments, "you return", got, "but it should be", want]
-            return Verdict("wrong", _show(*lines), picture)
-        return Verdict("right", f"Right on all {len(cases)} cases.")
+            lines = [_given(answer, arguments), _named("you return", got), _named("but it should be", want)]
+            return Verdict("wrong", "\n".join([f"Not yet. {_diagnosis(got, want)}For", *lines]), picture)
+        return Verdict("right", f"Right on all {plot.counted(len(cases), 'case')}.")
+
+
+def _is_stub(answer: Callable[..., Any]) -> bool:
+    """Whether a function does nothing, or still has a line of three dots."""
+    try:
+        return bool(re.search(r"^\s*(\.\.\.|pass)\s*(#.*)?$", inspect.getsource(answer), re.MULTILINE))
+    except (OSError, TypeError):
+        idle = {"RESUME", "NOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
+        return inspect.isfunction(answer) and {step.opname for step in dis.get_instructions(answer)} <= idle
+
+
+def _same(got: Any, want: Any, tolerance: float) -> bool:
+    """For results that are not one array of numbers."""
+    if isinstance(want, tuple | list):
+        fits = isinstance(got, tuple | list) and len(got) == len(want)
+        return fits and all(_same(*both, tolerance) for both in zip(got, want, strict=True))
+    if isinstance(want, dict):
+        fits = isinstance(got, dict) and got.keys() == want.keys()
+        return fits and all(_same(got[key], want[key], tolerance) for key in want)
+    if (right := _numbers(want)) is None:
+        return isinstance(got, type(want)) and bool(np.array_equal(got, want))
+    yours = _numbers(got)
+    return (
+        yours is not None and yours.shape == right.shape and np.allclose(yours, right, tolerance, tolerance)
+    )
+
+
+def _diagnosis(got: Any, want: Any) -> str:
+    yours, right = _numbers(got), _numbers(want)
+    if got is None:
+        return "Your function returned None: is a `return` missing?\n"
+    if yours is None or right is None or yours.shape == right.shape:
+        return ""
+    have, need = (
+        f"an array of shape {each.shape}" if each.shape else "one number" for each in (yours, right)
+    )
+    return f"The shape is wrong: you return {have}, and it should be {need}.\n"
 
 
 def _numbers(value: Any) -> np.ndarray | None:
@@ -78,25 +119,30 @@ def _numbers(value: Any) -> np.ndarray | None:
     return array.astype(float) if array.dtype.kind in "biuf" else None
 
 
-def _show(*values: Any) -> str:
-    with np.printoptions(precision=3, suppress=True, threshold=40, edgeitems=2):
-        return "\n".join(f"{value:.6g}" if isinstance(value, float) else str(value)[:400] for value in values)
+def _given(answer: Callable[..., Any], arguments: tuple) -> str:
+    try:
+        named = inspect.signature(answer).bind(*arguments).arguments
+    except (TypeError, ValueError):
+        named = {f"argument {number}": value for number, value in enumerate(arguments, 1)}
+    return "\n".join(_named(f"  {name} =", value) for name, value in named.items())
+
+
+def _named(label: str, value: Any) -> str:
+    """A value after its label. A matrix starts on a line of its own."""
+    with np.printoptions(precision=3, suppress=True, threshold=64, edgeitems=2, legacy="1.25"):
+        text = f"{value:.6g}" if isinstance(value, float) else str(getattr(value, "__name__", value))[:600]
+    return "\n    ".join([label, *text.split("\n")]) if "\n" in text else f"{label} {text}"
 
 
 def _side_by_side(got: np.ndarray, want: np.ndarray) -> go.Figure:
     """Bars for numbers and vectors, grids on one colour scale for matrices."""
+    got = np.nan_to_num(got, posinf=0, neginf=0)
     if want.ndim < 2:
-        bars = [
-            go.Bar(y=np.atleast_1d(values), name=name, marker_color=colour)
-            for name, values, colour in [("yours", got, ORANGE), ("expected", want, BLUE)]
-        ]
-        return figure(
-            *bars, height=240, xaxis={"title": "entry", "nticks": want.size + 1}, yaxis_title="value"
+        both = pd.DataFrame({"expected": np.atleast_1d(want), "yours": np.atleast_1d(got)})
+        return (
+            plot.curves(both, x_title="entry")
+            if len(both) > 12
+            else plot.bars(both.rename("entry {}".format))
         )
-    tables = {"yours": got, "expected": want, "difference": got - want}
-    limit = np.abs(np.nan_to_num([got, want], posinf=0, neginf=0)).max()
-    panels = [
-        grid(title, values.reshape(len(values), -1), axes=("row", "column"), limit=limit, square=False)
-        for title, values in tables.items()
-    ]
-    return arrange(panels, height=260)
+    matrices = {"yours": got, "expected": want, "difference": got - want}
+    return plot.grids({name: each.reshape(len(each), -1) for name, each in matrices.items()}, square=False)

@@ -1,152 +1,177 @@
-"""An explorer is a pure function from control values to a figure, plus this one wrapper."""
+"""An explorer: the reader's function, a drawing of its result, and controls for its arguments."""
 
+import inspect
 from collections.abc import Callable, Iterator
-from functools import cache
-from html import escape
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
-import anywidget
 import ipywidgets as widgets
 import plotly.graph_objects as go
-import traitlets
-from plotly.offline import get_plotlyjs
+from IPython.display import display
 
-from lpakit.errors import InputError
-from lpakit.views.theme import CONFIG, RED, figure
+from lpakit import plot
+from lpakit.errors import InputError, collected_notices
+from lpakit.plot.layout import caption_of
+from lpakit.plot.theme import PLOTLY, as_json
+from lpakit.views.canvas import Canvas, WithStill
+from lpakit.views.controls import SPACED, as_control, choice, setting, slider, textbox, toggle
+from lpakit.views.words import alert, download_links, marked, paragraph
+
+__all__ = ["Explorer", "View", "alert", "choice", "explore", "paragraph", "slider", "textbox", "toggle"]
 
 View: TypeAlias = go.Figure | tuple[go.Figure, str]
-_STYLE = {"description_width": "initial"}
-_SPACED = {"width": "auto", "margin": "2px 24px 2px 0"}
+REVIVE = "This is a saved picture. To bring the controls back, choose Run ▸ Run All Cells in JupyterLab."
 
 
-@cache
-def _library() -> widgets.Widget:
-    """A widget that is never shown: it carries plotly.js to the browser, once for each kernel."""
-    return widgets.Label(get_plotlyjs())
+def explore(
+    compute: Callable[..., Any],
+    draw: Callable[..., View] | None = None,
+    *,
+    caption: Callable[..., str] | None = None,
+    button: str | None = None,
+    wait: bool = False,
+    download: str | None = None,
+    **controls: Any,
+) -> "Explorer":
+    """Show `draw(compute(**values of the controls))`, and draw again whenever a control moves.
+
+    Controls are written as for `ipywidgets.interact`, and start at `compute`'s defaults. A tuple is spread
+    over the arguments of a `draw` or a `caption` that needs several. If `compute` yields, each result is drawn
+    as it comes. With `button`, changes wait for a click, and with `wait` so does the first drawing.
+    `download` names a CSV file that offers the tables in the result.
+    """
+    fixed = {name: each.value for name, each in controls.items() if isinstance(each, widgets.fixed)}
+    signature = inspect.signature(compute)
+    try:
+        signature.bind(**controls)
+    except TypeError as error:
+        name = getattr(compute, "__name__", "your function")
+        raise InputError(
+            f"The controls do not fit {name}: {error}. Give one for each of its arguments."
+        ) from None
+    starts = {name: parameter.default for name, parameter in signature.parameters.items()}
+    made = {
+        name: as_control(name, written, starts.get(name, inspect.Parameter.empty))
+        for name, written in controls.items()
+        if name not in fixed
+    }
+    manner = Manner(lambda result: view_of(result, draw, caption), wait, download)
+    return Explorer(partial(compute, **fixed), manner, button=button or ("Run" if wait else None), **made)
 
 
-class Canvas(anywidget.AnyWidget):
-    """A figure that is replaced whole, in one message, without flicker.
+def view_of(result: Any, draw: Callable[..., View] | None, caption: Callable[..., str] | None) -> View:
+    """A result's figure, and its caption if it has one."""
+    view = _applied(draw or plot.auto, result)
+    figure = view[0] if isinstance(view, tuple) else view
+    if not isinstance(figure, go.Figure):
+        raise InputError(f"The drawing function returned {figure!r:.60}. It must return a plotly figure.")
+    return (figure, _applied(caption, result)) if caption else view
 
-    Plotly's own FigureWidget redraws once for each trace added or removed, and ships 5 MB with each copy.
-    The figure travels in a hidden core widget, because an anywidget that takes over 2 s to start, as on a
-    busy page, ignores every later message.
+
+def _applied(function: Callable[..., Any], result: Any) -> Any:
+    try:
+        inspect.signature(function).bind(result)
+    except TypeError:
+        if isinstance(result, tuple):
+            return function(*result)
+    return function(result)
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How an explorer treats what its function returns. By default that is the figure itself."""
+
+    present: Callable[[Any], View] = lambda view: view
+    wait: bool = False
+    download: str | None = None
+
+
+class Explorer(WithStill):
+    """What `explore` returns. It has the `controls`, and the last `result`, `figure`, `caption` and `error`.
+
+    Called directly, it takes one function that both computes and draws, and widgets as controls.
     """
 
-    _esm = Path(__file__).with_name("canvas.js").read_text(encoding="utf-8")
-    library = traitlets.Unicode().tag(sync=True)
-    carrier = traitlets.Unicode().tag(sync=True)
-    config = traitlets.Dict({**CONFIG, "displayModeBar": False}).tag(sync=True)
-
-    def __init__(self) -> None:
-        self._carrier = widgets.Label('{"data": [], "layout": {}}')
-        super().__init__(library=_library().model_id, carrier=self._carrier.model_id)
-
-    @property
-    def figure(self) -> str:
-        """As JSON."""
-        return self._carrier.value
-
-    @figure.setter
-    def figure(self, text: str) -> None:
-        self._carrier.value = text
-
-
-class Explorer:
-    """Shows `draw(**values of the controls)`, and draws again whenever a control moves.
-
-    `draw` returns a figure, or a figure and a caption in plain text. It may also yield several, to show
-    progress. With `button`, the controls wait for a click, which suits work that takes seconds.
-    """
+    summary = "Explorer: run the notebook to get its figure and controls."
+    needs_model = False
 
     def __init__(
         self,
-        draw: Callable[..., View | Iterator[View]],
+        draw: Callable[..., Any],
+        manner: Manner | None = None,
         /,
         *,
         button: str | None = None,
-        **controls: widgets.ValueWidget,
+        **controls: Any,
     ) -> None:
-        self.draw, self.controls = draw, controls
-        self.figure = figure()
-        self.error: Exception | None = None
-        self.canvas = Canvas()
-        self.caption = widgets.HTML()
-        self.button: widgets.Button | None = None
+        self.draw, self.manner, self.controls = draw, manner or Manner(), controls
+        wait = self.manner.wait
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.figure = plot.message(f"Press {button} to begin." if wait else "Nothing has been drawn yet.")
+        self.settings = ""  # the controls' values for which the figure was drawn
+        self.canvas, self.caption, self.status, self.links = Canvas(), *(widgets.HTML() for _ in range(3))
+        self.canvas.figure = self.figure.to_json()
+        self.button = (
+            widgets.Button(description=button, button_style="primary", layout=SPACED) if button else None
+        )
+        for control in controls.values():
+            control.observe(self._await_click if button else self.redraw, "value")
         row = list(controls.values())
-        if button:
-            self.button = widgets.Button(description=button, button_style="primary", layout=_SPACED)
+        if self.button:
             self.button.on_click(self.redraw)
             row.append(self.button)
-        else:
-            for control in row:
-                control.observe(self.redraw, "value")
-        panel = widgets.HBox(row, layout={"flex_flow": "row wrap"})
-        self.widget = widgets.VBox([panel, self.canvas, self.caption]).add_class("lpakit-explorer")
-        self.redraw()
+        self.picture = widgets.VBox([self.canvas, self.caption])
+        parts = [widgets.HBox(row, layout={"flex_flow": "row wrap"}), self.status, self.picture]
+        self.widget = widgets.VBox([*parts, self.links]).add_class("lpakit-explorer")
+        if not wait:
+            self.redraw()
+        if isinstance(self.error, KeyboardInterrupt):
+            display(self)
         if self.error and not isinstance(self.error, InputError):
             raise self.error
 
     def redraw(self, _: object = None) -> None:
         """Draw for the controls' present values. ipywidgets would only log an error, so it is shown here."""
-        self.error = None
+        self.error, self.result, self.links.value = None, None, ""
+        settings, fresh = "; ".join(map(setting, self.controls.values())), False
+        if self.button or self.needs_model:
+            self._mark(paragraph("Working… Kernel ▸ Interrupt Kernel stops it."), stale=True)
         try:
-            views = self.draw(**{name: control.value for name, control in self.controls.items()})
-            for view in views if isinstance(views, Iterator) else [views]:
-                self.figure, caption = view if isinstance(view, tuple) else (view, "")
-                self.canvas.figure = self.figure.to_json()
-                self.caption.value = paragraph(caption)
-        except Exception as error:
+            with collected_notices() as notices:
+                results = self.draw(**{name: control.value for name, control in self.controls.items()})
+                for self.result in results if isinstance(results, Iterator) else [results]:
+                    self._show(self.manner.present(self.result), notices)
+                    self.settings, fresh = settings, True
+            self._mark("", stale=False)
+        except (Exception, KeyboardInterrupt) as error:
             self.error = error
-            self.caption.value = alert(error)
+            cause = marked("Stopped.", plot.ORANGE) if isinstance(error, KeyboardInterrupt) else alert(error)
+            old = f"The faded figure is from before ({self.settings})." if self.settings else ""
+            self._mark(
+                cause + paragraph("The figure shows only what was finished." if fresh else old), not fresh
+            )
+        if self.manner.download:
+            self.links.value = download_links(self.result, self.manner.download.removesuffix(".csv"))
+        self.keep_still()
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        """The live widget, with a still figure for pages that have no kernel."""
-        return {
-            **self.figure._repr_mimebundle_(),
-            **self.widget._repr_mimebundle_(**kwargs),
-            "text/html": self.caption.value,
-            "text/plain": "Explorer: run the notebook to get its figure and controls.",
-        }
+    def _show(self, view: View, notices: list[str]) -> None:
+        self.figure, caption = view if isinstance(view, tuple) else (view, caption_of(view))
+        self.canvas.figure = self.figure.to_json()
+        self.caption.value = paragraph("\n".join(filter(None, [caption, *dict.fromkeys(notices)])))
+        self._mark(self.status.value if self.button else "", stale=False)
 
+    def _mark(self, status: str, stale: bool) -> None:
+        self.status.value = status
+        (self.picture.add_class if stale else self.picture.remove_class)("lpakit-stale")
 
-def paragraph(text: str, style: str = "") -> str:
-    """Plain text as HTML, with its line breaks kept."""
-    css = f"white-space:pre-wrap;line-height:1.45;{style}"
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{css}">{escape(text)}</div>'
+    def _await_click(self, _: object) -> None:
+        assert self.button
+        self._mark(paragraph(f"Press {self.button.description} to draw these settings."), stale=True)
 
-
-def alert(error: Exception) -> str:
-    """An error as HTML, marked so that it stands out."""
-    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return (
-        f'<div class="lpakit-error">{paragraph(text, f"border-left:4px solid {RED};padding-left:8px")}</div>'
-    )
-
-
-def slider(label: str, low: float, high: float, value: float, step: float = 1, **more: Any) -> widgets.Widget:
-    """A labelled slider, of whole numbers if all its numbers are whole."""
-    whole = all(isinstance(number, int) for number in (low, high, value, step))
-    kind = widgets.IntSlider if whole else widgets.FloatSlider
-    layout = {**_SPACED, "width": f"{230 + 7 * len(label)}px"}
-    return kind(value, min=low, max=high, step=step, description=label, style=_STYLE, layout=layout, **more)
-
-
-def choice(label: str, options: Any, value: Any = None) -> widgets.Dropdown:
-    """A labelled menu of values, or of (name, value) pairs."""
-    menu = widgets.Dropdown(options=options, description=label, style=_STYLE, layout=_SPACED)
-    if value is not None:
-        menu.value = value
-    return menu
-
-
-def toggle(label: str, value: bool = False) -> widgets.Checkbox:
-    """A labelled checkbox."""
-    return widgets.Checkbox(value, description=label, indent=False, layout=_SPACED)
-
-
-def textbox(label: str, value: str, width: int = 420) -> widgets.Text:
-    """A labelled line of text, which counts as changed on Enter or on leaving it."""
-    layout = {**_SPACED, "width": f"{width}px"}
-    return widgets.Text(value, description=label, continuous_update=False, style=_STYLE, layout=layout)
+    def still(self) -> dict[str, Any]:
+        """The last figure, with its caption and the settings that it was drawn for."""
+        settings = f"Drawn for {self.settings}. " if self.settings else ""
+        note = paragraph(settings + REVIVE * bool(self.controls), "font-size:90%;font-style:italic")
+        return {PLOTLY: as_json(self.figure), "text/html": self.status.value + self.caption.value + note}

@@ -1,0 +1,3 @@
+"""Figures of measured gradients."""
+
+__all__: list[str] = []

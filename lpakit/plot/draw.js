@@ -1,0 +1,98 @@
+// Draws a figure of lpakit.plot in an element: in the colours of a dark page, and stacked on a narrow screen.
+// The explorer, the site and the still pictures all draw through this one function.
+function drawFigure(Plotly, element, source) {
+  const NARROW = 560;
+  const config = { displayModeBar: false, showSendToCloud: false };
+
+  function themed(text) {
+    const swaps = JSON.parse(text).layout.template?.layout?.meta?.dark ?? {};
+    const [red, green, blue] = getComputedStyle(element).color.match(/[\d.]+/g)?.map(Number) ?? [0, 0, 0];
+    if (red + green + blue > 382) {
+      for (const [light, dark] of Object.entries(swaps)) text = text.replaceAll(`"${light}"`, `"${dark}"`);
+    }
+    return JSON.parse(text);
+  }
+
+  const unmarked = (text = "") =>
+    new DOMParser().parseFromString(text.replaceAll("<br>", " "), "text/html").body.textContent;
+  const wrapped = (text, width) =>
+    text.replaceAll("<br>", " ").replace(new RegExp(`(.{1,${width}}|\\S+)(?: +|$)`, "g"), "$1<br>").slice(0, -4);
+
+  // One panel as a plot of its own, with its names wrapped and its legend in a column beneath it.
+  function alone(data, layout, width, height) {
+    const { xaxis: x = {}, yaxis: y = {} } = layout;
+    for (const axis of [x, y]) ["domain", "anchor"].forEach((key) => delete axis[key]);
+    if (y.scaleanchor) y.scaleanchor = "x";
+    if (x.title?.text) x.title.text = wrapped(x.title.text, y.ticktext?.length ? 26 : 38);
+    if (y.ticktext?.length) {
+      y.ticktext = y.ticktext.map((text) => wrapped(text, 20));
+      y.tickfont = { size: 11 };
+      const lines = Math.max(...y.ticktext.map((text) => text.split("<br>").length));
+      if (y.scaleanchor && lines > 1) delete y.scaleanchor;
+      height = Math.max(height - 30, 90 + y.ticktext.length * (14 * lines + 4));
+    }
+    if (y.scaleanchor) height = Math.min(height, width + 40);
+    const named = data.filter((trace) => trace.name && trace.showlegend !== false);
+    for (const trace of named) trace.name = wrapped(trace.name, 40);
+    const legend = named.reduce((sum, trace) => sum + 6 + 16 * trace.name.split("<br>").length, 0);
+    const margin = { l: 8, r: 12, t: 8, b: 8 };
+    const more = { xaxis: x, yaxis: y, margin, legend: { orientation: "v", maxheight: legend + 20 }, title: {} };
+    return { data, layout: { ...layout, ...more, width, height: height + legend } };
+  }
+
+  function stacked({ data, layout }, width) {
+    const panels = layout.meta?.panels;
+    const heading = { heading: unmarked(layout.title?.text), wide: true };
+    if (!panels) return [{ ...heading, ...alone(data, layout, width, layout.height ?? 380) }];
+    const parts = panels.map(({ share, height }, number) => {
+      const suffix = number ? number + 1 : "";
+      const traces = data.filter((trace) => trace.xaxis === `x${suffix}`);
+      const own = { template: layout.template, xaxis: layout[`xaxis${suffix}`], yaxis: layout[`yaxis${suffix}`] };
+      const wide = share > 0.24 || !own.yaxis.scaleanchor || own.xaxis.tickvals?.length > 6 || traces[0]?.type !== "heatmap";
+      const moved = traces.map((trace) => ({ ...trace, xaxis: "x", yaxis: "y", showlegend: Boolean(trace.name) }));
+      const plot = alone(moved, { ...own, showlegend: true }, wide ? width : Math.floor(width / 2), height);
+      return { heading: unmarked(layout.annotations[number].text), wide, ...plot };
+    });
+    return [heading, ...parts];
+  }
+
+  const figure = themed(typeof source === "string" ? source : JSON.stringify(source));
+  const width = element.clientWidth || 800;
+  const ours = figure.layout.template?.layout?.meta?.dark;
+  const parts = width < NARROW && ours ? stacked(figure, width) : [{ ...figure, wide: true }];
+  element.style.cssText += ";display:flex;flex-wrap:wrap;touch-action:pan-y pinch-zoom";
+  while (element.children.length > parts.length) {
+    Plotly.purge(element.lastChild.lastChild);
+    element.lastChild.remove();
+  }
+  const drawn = parts.map(({ heading = "", wide, data, layout }, number) => {
+    const box = element.children[number] ?? element.appendChild(document.createElement("div"));
+    if (!box.children.length) box.append(document.createElement("div"), document.createElement("div"));
+    const [title, plot] = box.children;
+    box.style.cssText = `width:${wide ? 100 : 50}%;min-width:0`;
+    title.style.cssText = `font:${number ? 14 : 15}px/1.3 system-ui,sans-serif;text-align:${number ? "center" : "left"}`;
+    title.className = "tex2jax_ignore mathjax_ignore";
+    title.textContent = heading;
+    plot.style.height = data ? `${layout.height ?? 450}px` : "0";
+    if (!data) return Plotly.purge(plot);
+    return Plotly.react(plot, data, { width, height: 450, ...layout }, config);
+  });
+  return Promise.all(drawn);
+}
+
+// Draws again whenever the width or the page's theme changes. Returns the function that stops it.
+function keepDrawn(element, draw) {
+  const state = () => `${element.clientWidth} ${getComputedStyle(element).color}`;
+  let last = state();
+  const check = () => {
+    if (element.clientWidth && last !== state()) {
+      last = state();
+      draw();
+    }
+  };
+  const sizes = new ResizeObserver(() => requestAnimationFrame(check));
+  const themes = new MutationObserver(() => [0, 1000].forEach((wait) => setTimeout(check, wait)));
+  sizes.observe(element);
+  themes.observe(document.body, { attributes: true });
+  return () => [sizes, themes].forEach((observer) => observer.disconnect());
+}

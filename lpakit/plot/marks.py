@@ -1,0 +1,70 @@
+"""What is drawn inside a panel: plotly traces as plain dictionaries, which are quick to make a figure of."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lpakit.plot.theme import GREY, ink
+
+Spec = dict[str, Any]
+Point = Sequence[float] | np.ndarray
+
+
+def curve(
+    x: ArrayLike, y: ArrayLike, colour: str, dash: str = "solid", width: float = 2, **more: Any
+) -> Spec:
+    """y against x."""
+    style = {"color": colour, "width": width, "dash": dash}
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": style, **more}
+
+
+def line(points: ArrayLike, colour: str = GREY, width: float = 2, dash: str = "solid", **more: Any) -> Spec:
+    """A guide through (points, 2), which the pointer ignores."""
+    x, y = np.array(points, dtype=float).T.tolist()
+    return curve(x, y, colour, dash, width, hoverinfo="skip", **more)
+
+
+def markers(
+    x: ArrayLike, y: ArrayLike, colour: str, symbol: str = "circle", size: int = 11, **more: Any
+) -> Spec:
+    """A marker at each point."""
+    marker = {"color": colour, "symbol": symbol, "size": size}
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}
+
+
+def labels(points: Sequence[Point], texts: Sequence[str], colour: str = GREY, **more: Any) -> Spec:
+    """A text at each point. It may hold markup, so a user's text goes through `plain` first."""
+    style = {"mode": "text", "textfont": {"color": ink(colour), "size": 14}, "cliponaxis": False}
+    return {**line(np.array(points)), "text": list(texts), **style, **more}
+
+
+def box(top: float, left: float, height: float, width: float, colour: str = GREY) -> Spec:
+    """An outline round some cells of a grid."""
+    corners = np.array([(0, 0), (width, 0), (width, height), (0, height), (0, 0)]) + (left - 0.5, top - 0.5)
+    return line(corners, colour)
+
+
+def arrows(
+    ends: Sequence[tuple[Point, Point]], colour: str, width: float = 2, trim: float = 0, dash: str = "solid"
+) -> Spec:
+    """An arrow for each (start, end) that has a length. `trim` shortens both ends, to leave room for names."""
+    points: list[Point] = []
+    for start, end in np.array(ends, dtype=float):
+        if not np.allclose(start, end):
+            step = trim * (end - start) / np.linalg.norm(end - start)
+            points += [start + step, end - step, (np.nan, np.nan)]
+    heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 7 + 2 * width, 0] * (len(points) // 3)}
+    marker = {**heads, "color": colour, "opacity": 1, "line_width": 0}
+    return line(np.array(points).reshape(-1, 2), colour, width, dash, mode="lines+markers", marker=marker)
+
+
+def vector(head: ArrayLike, text: str, colour: str, width: float = 3) -> list[Spec]:
+    """An arrow from the origin, with its name beyond the tip."""
+    x, y = np.asarray(head, dtype=float)
+    margin = 0.4 * np.hypot(x, y)
+    vertical = "top" if y > margin else "bottom" if y < -margin else "middle"
+    horizontal = "right" if x >= margin else "left" if x < -margin else "center"
+    name = labels([(x, y)], [f" {text} "], colour, textposition=f"{vertical} {horizontal}")
+    return [arrows([((0, 0), (x, y))], colour, width), name]

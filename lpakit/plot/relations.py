@@ -1,0 +1,3 @@
+"""Figures of relations and their queries."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Figures of renamings, factors and formulas."""
+
+__all__: list[str] = []

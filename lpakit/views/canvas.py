@@ -1,0 +1,102 @@
+"""Where an explorer's figure is shown: live on a canvas, and as a still for when the kernel is gone."""
+
+import os
+from functools import cache
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+import anywidget
+import ipywidgets as widgets
+import traitlets
+from IPython.display import display
+from plotly.offline import get_plotlyjs
+
+_SCRIPTS = [Path(__file__).parents[1] / "plot" / "draw.js", Path(__file__).with_name("canvas.js")]
+# JupyterLab shows an error for a saved widget whatever else its output holds. So the still has outputs of its
+# own after the widget's, and these rules show one or the other.
+_LIVE = ".jp-OutputArea-child:has(.lpakit-widget:not(.jupyter-widgets-disconnected))"
+_RULES = f"""<style>
+{_LIVE} + .jp-OutputArea-child:has(.lpakit-still),
+{_LIVE} + .jp-OutputArea-child:has(+ .jp-OutputArea-child .lpakit-still.of-figure),
+{_LIVE} + * + .jp-OutputArea-child:has(.lpakit-still.of-figure),
+.jp-OutputArea-child:has(+ * .lpakit-still.alone):not({_LIVE}),
+.jp-OutputArea-child:has(+ * + * .lpakit-still.of-figure):not({_LIVE}) {{ display: none !important }}
+</style>"""
+
+
+@cache
+def _library() -> widgets.Widget:
+    """A widget that is never shown: it carries plotly.js to the browser, once for each kernel."""
+    return widgets.Label(get_plotlyjs())
+
+
+class Canvas(anywidget.AnyWidget):
+    """A figure that is replaced whole, in one message, without flicker.
+
+    Plotly's own FigureWidget redraws once for each trace added or removed, and ships 5 MB with each copy.
+    The figure travels in a hidden core widget, because an anywidget that takes over 2 s to start, as on a
+    busy page, ignores every later message.
+    """
+
+    _esm = "".join(path.read_text(encoding="utf-8") for path in _SCRIPTS)
+    _css = ".lpakit-stale { opacity: 0.25 }"
+    library = traitlets.Unicode().tag(sync=True)
+    carrier = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self) -> None:
+        self._carrier = widgets.Label('{"data": [], "layout": {"height": 10}}')
+        super().__init__(library=_library().model_id, carrier=self._carrier.model_id)
+
+    @property
+    def figure(self) -> str:
+        """As JSON."""
+        return self._carrier.value
+
+    @figure.setter
+    def figure(self, text: str) -> None:
+        self._carrier.value = text
+
+
+class WithStill:
+    """A `widget` whose saved output can be read without a kernel, as `still()`: a figure perhaps, and HTML."""
+
+    widget: widgets.Widget
+    summary: str
+    _shown: tuple[list[Any], ...] = ()
+    _timer: Timer | None = None
+
+    def still(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        """The widget comes first, since VS Code takes the first type that it knows."""
+        return {**self.widget._repr_mimebundle_(**kwargs), **self.still(), "text/plain": self.summary}
+
+    def _ipython_display_(self) -> None:
+        if "JPY_SESSION_NAME" not in os.environ:  # set by Jupyter's server, and by no other front end
+            display(self._repr_mimebundle_(), raw=True)
+            return
+        self.widget.add_class("lpakit-widget")
+        display({**self.widget._repr_mimebundle_(), "text/plain": self.summary}, raw=True)
+        self._shown += ([display(output, raw=True, display_id=True) for output in self._outputs()],)
+
+    def _outputs(self) -> list[dict[str, Any]]:
+        figure = self.still()
+        kind = "of-figure" if len(figure) > 1 else "alone"
+        words = {"text/html": f'{_RULES}<div class="lpakit-still {kind}">{figure.pop("text/html")}</div>'}
+        return [figure, words] if figure else [words]
+
+    def keep_still(self) -> None:
+        """Bring the saved still up to date, once the controls have come to rest."""
+
+        def update() -> None:
+            for handles in self._shown:
+                for handle, output in zip(handles, self._outputs(), strict=True):
+                    handle.update(output, raw=True)
+
+        if self._timer:
+            self._timer.cancel()
+        if self._shown:
+            self._timer = Timer(0.3, update)
+            self._timer.start()

@@ -1,0 +1,88 @@
+"""Labelled controls for an explorer, and the short ways of writing them that `ipywidgets.interact` has."""
+
+from inspect import Parameter
+from typing import Any
+
+import ipywidgets as widgets
+
+from lpakit.errors import InputError
+
+_STYLE = {"description_width": "initial"}
+SPACED = {"width": "auto", "max_width": "100%", "margin": "2px 24px 2px 0"}
+
+
+def as_control(name: str, written: Any, start: Any = Parameter.empty) -> widgets.ValueWidget:
+    """A widget for a range, a list, a bool, a string or a widget. It starts at `start` if it can."""
+    label = name.replace("_", " ")
+    if isinstance(written, widgets.ValueWidget):
+        written.description = getattr(written, "description", "") or label
+        return written
+    try:
+        if isinstance(written, dict):
+            written = list(written.items())
+        control = widgets.interactive.widget_from_abbrev(written, start)
+    except (TypeError, ValueError, widgets.widget.TraitError):
+        control = None
+    if control is None:
+        raise InputError(
+            f"{name}={written!r:.60} is no control. Write a range such as (0.0, 1.0), a list of choices, "
+            "True or False, a string, or a widget."
+        )
+    if isinstance(control, widgets.FloatSlider | widgets.IntSlider):
+        step = control.step
+        if isinstance(control, widgets.FloatSlider) and not (
+            isinstance(written, tuple) and len(written) == 3
+        ):
+            step = min(step, (control.max - control.min) / 10) or step
+        return slider(label, control.min, control.max, control.value, step)
+    if isinstance(control, widgets.Checkbox):
+        return toggle(label, control.value)
+    if isinstance(control, widgets.Text):
+        return textbox(label, control.value)
+    return choice(label, control.options, control.value)
+
+
+def setting(control: widgets.ValueWidget) -> str:
+    """A control and its value, in words."""
+    value = getattr(control, "label", None) or control.value
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    words = f"{value:g}" if isinstance(value, float) else str(getattr(value, "name", value))
+    return f"{control.description}: {words:.80}"
+
+
+def slider(label: str, low: float, high: float, value: float, step: float = 1, **more: Any) -> widgets.Widget:
+    """A labelled slider, of whole numbers if all its numbers are whole."""
+    whole = all(isinstance(number, int) for number in (low, high, value, step))
+    kind = widgets.IntSlider if whole else widgets.FloatSlider
+    layout = {**SPACED, "width": f"{230 + 7 * len(label)}px"}
+    if not whole:
+        more.setdefault("readout_format", ".2f" if step >= 0.01 else ".3g")
+    return kind(value, min=low, max=high, step=step, description=label, style=_STYLE, layout=layout, **more)
+
+
+def choice(label: str, options: Any, value: Any = None) -> widgets.Dropdown:
+    """A labelled menu of values, or of (name, value) pairs."""
+    menu = widgets.Dropdown(options=options, description=label, style=_STYLE, layout=SPACED)
+    if value is not None:
+        menu.value = value
+    return menu
+
+
+def toggle(label: str, value: bool = False) -> widgets.Checkbox:
+    """A labelled checkbox."""
+    return widgets.Checkbox(value, description=label, indent=False, layout=SPACED)
+
+
+def textbox(label: str, value: str, width: int = 420) -> widgets.Text:
+    """A labelled line of text, which counts as changed on Enter or on leaving it."""
+    layout = {**SPACED, "width": f"{width}px"}
+    return widgets.Text(value, description=label, continuous_update=False, style=_STYLE, layout=layout)
+
+
+def textarea(label: str, value: str, rows: int = 4) -> widgets.Textarea:
+    """Labelled lines of text, which count as changed on leaving them."""
+    layout = {**SPACED, "width": "640px"}
+    return widgets.Textarea(
+        value, description=label, rows=rows, continuous_update=False, style=_STYLE, layout=layout
+    )
