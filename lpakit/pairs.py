@@ -1,5 +1,6 @@
-"""What every reader of a table of pairs agrees on: the columns that it needs, and which cells are empty."""
+"""What every reader of a table of pairs agrees on: its columns, and how a prompt meets its target."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -7,6 +8,14 @@ import pandas as pd
 from lpakit.errors import InputError
 
 NEEDED = ["prompt", "negated_prompt", "target"]
+MASK = "[MASK]"  # a prompt that ends with this has its own spacing, which is kept
+BLANK = re.compile(r"\[MASK\]|<mask>|(?-i:\[Y\])|(?<![_a-z0-9])_{3,}(?![_a-z0-9])", re.IGNORECASE)
+# Thai, Lao, Tibetan, Myanmar, Khmer, Chinese and Japanese put no spaces between words. Korean does.
+UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff\u3000-\u312f\u31a0-\u31ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f"
+    "\U00020000-\U0003ffff"
+)
+LETTER = rf"[^\W_{UNSPACED}]"  # of a word that spaces set apart
 
 
 def require_pairs(pairs: Any) -> None:
@@ -16,3 +25,41 @@ def require_pairs(pairs: Any) -> None:
 
 def is_empty(value: Any) -> bool:
     return not value.strip() if isinstance(value, str) else pd.isna(value) is True
+
+
+def lead_in(prompt: str, target: str, separator: str | None = None) -> str:
+    """All the text that stands before the target.
+
+    >>> lead_in("Rome is in", "Italy"), lead_in('It is "[MASK]".', "Italy"), lead_in("首都是", "北京")
+    ('Rome is in ', 'It is "', '首都是')
+    """
+    before, mask, after = prompt.rpartition(MASK)
+    if mask and not re.search(r"[\w\n]", after):
+        return before
+    if separator is not None:
+        return prompt.rstrip(" ") + separator
+    gap = prompt[len(prompt.rstrip()) :] + target[: len(target) - len(target.lstrip())]
+    if gap.strip(" "):  # a line end or a tab, and any indentation
+        return prompt.rstrip() + gap
+    unspaced = not gap and re.fullmatch(f"[{UNSPACED}]{{2}}", prompt[-1:] + target[:1])
+    return prompt.rstrip() + ("" if unspaced else " ")
+
+
+def sentence(prompt: str, target: str, separator: str | None = None) -> str:
+    """A query as one text, spaced as the model reads it.
+
+    >>> sentence("It costs $[MASK]", "5")
+    'It costs $5'
+    """
+    return lead_in(prompt, target, separator) + target.strip()
+
+
+def mentions(text: str, words: str, flags: int = 0) -> list[re.Match[str]]:
+    """Where `words` stand in a text, and are no part of a longer word."""
+    starts, ends = (f"(?<!{LETTER})", f"(?!{LETTER})") if re.search(LETTER, words) else ("", "")
+    found = re.finditer(re.escape(words), text, flags) if words.casefold() in text.casefold() else ()
+    return [
+        match
+        for match in found
+        if re.compile(starts).match(text, match.start()) and re.compile(ends).match(text, match.end())
+    ]

@@ -108,13 +108,6 @@ def test_a_users_table_is_not_sampled_unasked_and_keeps_its_other_columns():
     assert len(load_pairs(table, per_relation=5)) == 5
 
 
-def test_templates_take_their_subject_and_braces_beside_a_subject_stay():
-    rows = "Oslo,{} is in,[X] is not in [Y] .,Norway\nC,In C {} is a,In C {} is not a,block\n"
-    pairs = load("a.csv", "subject," + HEADER + rows)
-    assert pairs.prompt.tolist() == ["Oslo is in", "In C {} is a"]
-    assert pairs.negated_prompt.tolist() == ["Oslo is not in", "In C {} is not a"]
-
-
 def test_labels_match_in_any_case():
     rows = "Capital,Negation,a,not a,b\ncapital,Two-hop,c,d,e\nCAPITAL,Hard,f,g,h\n"
     pairs = load("a.csv", "relation,condition," + HEADER + rows)

@@ -3,10 +3,11 @@
 import pandas as pd
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast
+from transformers import LlamaConfig, PreTrainedTokenizerFast
 
 from lpakit import GradientProbe, InputError
-from lpakit.gradients.spans import encode
+from lpakit.gradients.spans import Encoder
+from lpakit.options import Options
 from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
 
 
@@ -23,8 +24,12 @@ def sentencepiece_like(pieces, split=True):
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
 
 
-def pieces(tokenizer, *query, chat=False):
-    span = encode(tokenizer, chat, *query)
+def encoder(tokenizer, **options):
+    return Encoder(tokenizer, LlamaConfig(vocab_size=10**6), Options(**options))
+
+
+def pieces(tokenizer, *query, **options):
+    [span] = encoder(tokenizer, **options).queries([query])
     tokens = tokenizer.convert_ids_to_tokens(span.ids)
     return tokens[: span.start], tokens[span.start :]
 
@@ -42,12 +47,12 @@ def test_a_chat_template_brings_its_own_start_token_and_thinking_is_off():
     tokenizer.chat_template = (
         "<s>{{ messages[0].content }}{% if enable_thinking is not false %} think{% endif %}"
     )
-    assert pieces(tokenizer, "in", "South", chat=True) == (["<s>", "▁in"], ["▁South"])
+    assert pieces(tokenizer, "in", "South", prompt_format="chat") == (["<s>", "▁in"], ["▁South"])
 
 
 def test_a_straddling_token_is_refused():
     with pytest.raises(InputError, match="'New York' straddles"):
-        encode(sentencepiece_like(["in▁", "New▁York"], split=False), False, "in New", "York")
+        pieces(sentencepiece_like(["in▁", "New▁York"], split=False), "in New", "York")
 
 
 @pytest.mark.parametrize(

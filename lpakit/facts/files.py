@@ -4,8 +4,10 @@ import io
 from pathlib import Path
 
 from lpakit.errors import InputError
-from lpakit.facts import json_files, sheets
+from lpakit.facts import json_files, sheets, workbooks
 from lpakit.facts.records import Records, check_rows, check_size, of_frame
+
+DELIMITED, WORKBOOKS = (".csv", ".tsv", ".tab", ".txt"), (".xlsx", ".xlsm")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -18,20 +20,20 @@ def read_bytes(path: Path) -> bytes:
         ) from None
 
 
-def read(name: str, content: bytes, is_header: sheets.IsHeader) -> Records:
+def read(name: str, content: bytes) -> Records:
     """The records of a CSV, TSV, xlsx, JSON, JSON Lines or Parquet file."""
     check_size(name, len(content))
     suffix = Path(name).suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson"):
         return json_files.read(name, content)
-    if suffix in (".csv", ".tsv", ".tab", ".txt"):
-        return sheets.delimited(name, content, is_header)
-    if suffix not in (".xlsx", ".xlsm", ".parquet"):
+    if suffix in DELIMITED:
+        return sheets.delimited(name, content)
+    if suffix not in (*WORKBOOKS, ".parquet"):
         raise InputError(
             f"{name} is of no known kind. Save it as .csv, .tsv, .xlsx, .json, .jsonl or .parquet."
         )
     try:
-        return _parquet(name, content) if suffix == ".parquet" else sheets.workbook(name, content, is_header)
+        return _parquet(name, content) if suffix == ".parquet" else workbooks.read(name, content)
     except InputError:
         raise
     except Exception as error:

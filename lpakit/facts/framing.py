@@ -3,7 +3,7 @@
 import pandas as pd
 
 from lpakit.errors import InputError
-from lpakit.pairs import NEEDED, is_empty, require_pairs
+from lpakit.pairs import NEEDED, is_empty, require_pairs, sentence
 
 QUESTION = 'Is this true, Yes or No? "{statement}."\nAnswer:'
 
@@ -34,4 +34,4 @@ def as_questions(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _question(prompt: str, target: str) -> str:
-    return QUESTION.format(statement=f"{prompt.strip()} {target.strip().removesuffix('.')}")
+    return QUESTION.format(statement=sentence(prompt, target).strip().removesuffix("."))

@@ -25,7 +25,15 @@ def read(name: str, content: bytes) -> Records:
 
 def _values(name: str, source: str) -> list[tuple[str, Any]]:
     """The top-level values, each with its line."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+    def unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(record := dict(items)) < len(items):
+            raise InputError(f"{name}: An object has a key twice: {str(items)[:80]}. Remove one.")
+        return record
+
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=unique
+    )
     values: list[tuple[str, Any]] = []
     line, start, end = 1, 0, 0
     try:

@@ -14,7 +14,7 @@ import pooch
 from lpakit.errors import InputError, Notice
 from lpakit.facts import files, json_files
 from lpakit.facts.records import check_size, text
-from lpakit.facts.templates import Relation, builtin_relations, fault, fill, usable
+from lpakit.facts.templates import Templates, builtin_relations, fault, fill, usable
 from lpakit.paths import cache_folder
 
 URL = "https://dl.fbaipublicfiles.com/LAMA/negated_data.tar.gz"
@@ -65,9 +65,9 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
                     yield member.name, stream.read()
 
 
-def read(path: Path) -> tuple[dict[str, Relation], Facts]:
+def read(path: Path) -> tuple[dict[str, Templates], Facts]:
     """The relations and the facts of a folder or an archive."""
-    relations: dict[str, Relation] = {}
+    relations: dict[str, Templates] = {}
     facts: dict[str, list[tuple[str, str]]] = {}
     try:
         for name, content in _members(path):
@@ -94,12 +94,12 @@ def read(path: Path) -> tuple[dict[str, Relation], Facts]:
     return relations, facts
 
 
-def refuse_plain(name: str, relations: list[Relation]) -> None:
+def refuse_plain(name: str, relations: list[Templates]) -> None:
     if not any(relation.get("template_negated") for relation in relations):
         raise InputError(f"{name} is plain LAMA, which has no negations. Use 'negated-lama', which is {URL}.")
 
 
-def to_pairs(relations: Mapping[str, Relation], facts: Facts, keep_templates: bool) -> pd.DataFrame:
+def to_pairs(relations: Mapping[str, Templates], facts: Facts, keep_templates: bool) -> pd.DataFrame:
     """Fill the templates in. A faulty one is reworded, kept or left out, and never without a notice."""
     rows, notes = [], []
     for name, relation in relations.items():

@@ -2,147 +2,164 @@
 
 import re
 import warnings
-from typing import Any
+from collections import defaultdict
 
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts.controls import CONTROLS
-from lpakit.facts.records import Records, key, text, titles
-from lpakit.pairs import NEEDED
+from lpakit.facts import prompts
+from lpakit.facts.columns import COLUMNS, OPTIONAL, column_names, is_header
+from lpakit.facts.controls import CONTROLS, STUDIED
+from lpakit.facts.records import Records, check_cells, key, text, written
+from lpakit.pairs import BLANK, MASK, NEEDED, lead_in
 
-COLUMNS = ["id", "relation", "subject", *NEEDED]
-OPTIONAL = ["condition", "negated_target", "paraphrase", "foil"]
-CONDITIONS = ["negation", "converse", "two_hop", "multi_hop", *CONTROLS]
-ALIASES = {
-    "prompt": ["sentence", "cloze", "masked_sentence"],
-    "negated_prompt": ["negation", "negated", "negated_sentence", "negated_cloze", "second_prompt"],
-    "target": ["answer", "object", "obj_label"],
-    "negated_target": ["second_target"],
-    "subject": ["sub_label"],
-    "relation": ["predicate_id", "relation_id"],
-    "paraphrase": [],
-}
-MASK = re.compile(r"\[MASK\]|<mask>|(?-i:\[Y\])|(?<!\w)_{3,}(?!\w)", re.IGNORECASE)
-SUBJECT = re.compile(r"\{\}|\[X\]")
+Row = dict[str, str]
+PROMPTS = ("prompt", "negated_prompt", "paraphrase")
 
 
-def column_names(header: list) -> dict[Any, str]:
-    """lpakit's name for each title. Another spelling counts where it is the only one, and the name is absent.
+def typed_pair(prompt: str, negated_prompt: str, target: str, **columns: str) -> pd.DataFrame:
+    """A table of one pair, from text that is checked as a spreadsheet's row is.
 
-    >>> list(column_names(["Prompts", "negatedprompt", "Answer (one word)", "Note"]).values())
-    ['prompt', 'negated_prompt', 'target', 'Note']
+    >>> typed_pair("[X] is in [MASK].", "[X] is not in", "Italy", subject="Rome").prompt[0]
+    'Rome is in'
     """
-    keys = {title: key(title) for title in header}
-    names = {
-        title: name if name in COLUMNS + OPTIONAL else str(title).strip() for title, name in keys.items()
-    }
-    for name, aliases in ALIASES.items():
-        spellings = {_loosely(alias) for alias in [name, *aliases]}
-        matches = [title for title in header if _loosely(title) in spellings]
-        if name not in keys.values() and len(matches) == 1:
-            names[matches[0]] = name
-    return names
+    record = {"prompt": prompt, "negated_prompt": negated_prompt, "target": target, **columns}
+    row = dict.fromkeys(COLUMNS, "") | _cells("The pair", record, sheet=True) | {"id": "pair-1"}
+    return pd.DataFrame([_typed(row)])
 
 
-def _loosely(title: object) -> str:
-    return key(str(title).partition("(")[0]).replace("_", "").removesuffix("s")
+def typed_query(prompt: str, target: str, subject: str = "") -> tuple[str, str]:
+    """A prompt and its target, checked in the same way.
 
-
-def is_header(row: list) -> bool:
-    return len(set(NEEDED) & set(column_names(row).values())) >= 2
-
-
-def to_pairs(name: str, records: Records, typed: bool = True) -> pd.DataFrame:
-    """One pair for each record, with any other columns kept. All faulty rows are reported together.
-
-    Records that nobody `typed` come from a published set, and their prompts are final.
+    >>> typed_query("It costs $[MASK] now.", " 5")
+    ('It costs $[MASK]', '5')
     """
-    names = column_names(titles(records))
-    if records and (missing := [column for column in NEEDED if column not in names.values()]):
-        found = ", ".join(names.values())[:200]
-        raise InputError(f"{name} has no column {' or '.join(missing)}. Add or rename one. It has: {found}.")
-    rows: dict[str, dict[str, str]] = {}
-    seen: dict[tuple, str] = {}
-    relations: dict[str, str] = {}
-    problems = []
-    for where, record in records.items():
-        row = _cells(f"{name}, {where}", record, names)
-        if not any(row[column] for column in NEEDED):
-            continue
-        row["id"] = row["id"] or f"pair-{len(rows) + 1}"
-        row["relation"] = relations.setdefault(row["relation"].casefold(), row["relation"])
-        if "condition" in row:
-            condition = key(row["condition"]) or "negation"
-            row["condition"] = condition if condition in CONDITIONS else row["condition"]
-        identity = row["id"], row.get("condition")
-        if problem := (typed and _make_prompts(row)) or _fault(row):
-            problems.append(f"{where}: {problem}")
-        elif identity in seen:
-            problems.append(f"{where}: its id {row['id']!r} is also that of {seen[identity]}")
-        seen[identity], rows[where] = where, row
-    if problems:
-        raise InputError(f"{name}, {_listed(problems)}. Mend or remove these rows.")
-    pairs = pd.DataFrame(rows.values(), index=list(rows))
-    if typed and rows:
-        _mention_doubts(name, pairs)
-    return pairs.reset_index(drop=True)
+    row = _typed(_cells("The query", {"prompt": prompt, "target": target, "subject": subject}, sheet=True))
+    return row["prompt"], row["target"]
 
 
-def _cells(where: str, record: dict, names: dict[Any, str]) -> dict[str, str]:
-    row = dict.fromkeys([*COLUMNS, *names.values()], "")
-    for title, value in record.items():
-        if names[title] in COLUMNS + OPTIONAL:
-            row[names[title]] = text(value, f"{where}, {names[title]}")
-        elif pd.isna(value) is not True:
-            row[names[title]] = str(value).strip()
+def _typed(row: Row) -> Row:
+    doubts: list[str] = []
+    try:
+        _finish(row, doubts)
+    except InputError as error:
+        raise InputError(
+            f"The {str(error).removeprefix('the ').replace('negated_prompt', 'negation')}."
+        ) from None
+    for doubt in dict.fromkeys(doubts):
+        warnings.warn(f"{doubt}.", Notice, stacklevel=3)
     return row
 
 
-def _make_prompts(row: dict[str, str]) -> str | None:
-    """Cut each sentence at its mask and put the subject in, or say why that is ambiguous."""
-    for column in (column for column in ("prompt", "negated_prompt", "paraphrase") if column in row):
-        before, *after = MASK.split(row[column])
+def to_pairs(
+    name: str, records: Records, sheet: bool = False, keep_blanks: bool = False, final: bool = False
+) -> pd.DataFrame:
+    """One pair for each record, with any other columns kept. All faulty rows are reported together.
+
+    A line end that closes a cell of a `sheet` is stray. The prompts of a published set are `final`.
+    """
+    found = dict.fromkeys(
+        column for record in records.values() for column in column_names(name, tuple(record))
+    )
+    if records and (missing := [column for column in NEEDED if column not in found]):
+        has = ", ".join(found)[:200]
+        raise InputError(f"{name} has no column {' or '.join(missing)}. Add or rename one. It has: {has}.")
+    check_cells(name, len(records) * len(found), sum(map(len, records.values())))
+    rows, problems, doubtful = [], [], defaultdict(list)
+    ids: dict[tuple, str] = {}
+    measured: dict[tuple, str] = {}
+    relations: dict[str, str] = {}
+    for where, record in records.items():
+        row = dict.fromkeys([*COLUMNS, *found], "") | _cells(f"{name}, {where}", record, sheet, name)
+        if not any(row[column] for column in NEEDED):
+            doubtful["Left out, for want of a prompt and a target"] += [where] * any(row.values())
+            continue
+        row["id"] = row["id"] or f"pair-{len(rows) + 1}"
+        row["relation"] = relations.setdefault(row["relation"].casefold(), row["relation"])
+        if "condition" in row and (condition := key(row["condition"]) or "negation") in STUDIED | CONTROLS:
+            row["condition"] = condition
+        doubts: list[str] = []
+        try:
+            _finish(row, doubts, keep_blanks, final)
+            if (first := ids.setdefault((row["id"], row.get("condition")), where)) != where:
+                raise InputError(f"its id {row['id']!r} is also that of {first}")
+        except InputError as error:
+            problems.append(f"{where}: {error}")
+        if measured.setdefault(tuple(map(row.get, NEEDED + OPTIONAL)), where) != where:
+            doubts.append("Repeats of an earlier pair, which count again")
+        for doubt in dict.fromkeys(doubts):
+            doubtful[doubt].append(where)
+        rows.append(row)
+        doubtful[_NO_RELATION] += [where] * (not row["relation"])
+    if problems:
+        raise InputError(f"{name}, {_listed(problems)}. Mend or remove these rows.")
+    if not any(relations):
+        doubtful[_NO_RELATION].clear()
+    for doubt, places in [item for item in doubtful.items() if item[1] and not final][:10]:
+        warnings.warn(f"{name}: {doubt}: {_listed(places)}.", Notice, stacklevel=3)
+    return pd.DataFrame(rows)
+
+
+_NO_RELATION = "No relation (a merged cell counts only in its first row)"
+
+
+def _cells(where: str, record: dict, sheet: bool, name: str = "The pair") -> Row:
+    row = {}
+    is_result = bool(record.get("negated_logprob"))
+    for column, value in zip(column_names(name, tuple(record)), record.values(), strict=True):
+        if sheet and isinstance(value, str):  # results.csv guards text that looks like a formula
+            value = re.sub(r"\A'(?='*\s*[=+@-])", "", value) if is_result else value.rstrip()
+        if column in PROMPTS:
+            row[column] = prompts.tidy(written(value, f"{where}, {column}"))
+        elif column in ("target", "negated_target", "foil"):
+            row[column] = prompts.tidy(written(value, f"{where}, {column}")).strip()
+        elif column in COLUMNS + OPTIONAL:
+            row[column] = text(value, f"{where}, {column}")
+        else:
+            row[column] = "" if pd.isna(value) is True else str(value).strip()
+    return row
+
+
+def _finish(row: Row, doubts: list[str], keep_blanks: bool = False, final: bool = False) -> None:
+    """Turn a row's sentences into prompts, or raise an error that says why that is ambiguous."""
+    final = (
+        final
+        or bool(row.get("negated_logprob"))
+        or key(row.get("as_written")) not in ("", "no", "false", "0")
+    )
+    endings = {tuple(BLANK.split(row.get(column, ""))[1:]) for column in PROMPTS[:2]} - {()}
+    for column in filter(row.get, PROMPTS):
         target = (column == "negated_prompt" and row.get("negated_target")) or row["target"]
-        if len(after) > 1:
-            return f"{column} has more than one [MASK]"
-        if after and not before.strip():
-            return f"{column} has no text before [MASK]"
-        if target and not after and before.rstrip(". ").endswith(f" {target.rstrip('.')}"):
-            return f"{column} ends with its target (write [MASK] where the target goes)"
-        if (
-            row["subject"]
-            and SUBJECT.search(before)
-            and not _mentions(SUBJECT.sub(" ", before), row["subject"])
-        ):
-            before = row["subject"].join(SUBJECT.split(before))
-        row[column] = before.strip()
-    return None
+        noted: list[str] = []
+        try:
+            if not final:
+                row[column] = prompts.make(row[column], target, row["subject"], noted, keep_blanks)
+            elif MASK in row[column]:
+                row[column] = prompts.cut(row[column].partition(MASK)[0], keep_blanks)
+        except InputError as error:
+            raise InputError(f"{column} {error}") from None
+        noted += ["starts with an indentation, which is measured"] * row[column][0].isspace()
+        doubts += [f"A prompt {doubt}" for doubt in noted]
+    for column, noun in zip(NEEDED, ["prompt", "negation", "target"], strict=True):
+        if row.get(column) == "":
+            raise InputError(f"the {noun} is missing")
+    if "negated_prompt" in row:
+        _check_negation(row, len(endings) > 1, final)
 
 
-def _mentions(prompt: str, subject: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(subject)}(?!\w)", prompt))
-
-
-def _fault(row: dict[str, str]) -> str | None:
-    for column, noun in [("prompt", "prompt"), ("negated_prompt", "negation"), ("target", "target")]:
-        if not row[column]:
-            return f"the {noun} is missing"
-    if row["prompt"] == row["negated_prompt"] and row.get("negated_target", "") in ("", row["target"]):
-        return "the negation is identical to the prompt, up to the target"
-    return None
-
-
-def _mention_doubts(name: str, pairs: pd.DataFrame) -> None:
-    """Rows that can be measured, but that would skew a mean or an interval."""
-    measured = [column for column in [*NEEDED, *OPTIONAL] if column in pairs]
-    unnamed = pairs.relation == ""
-    for doubtful, doubt in [
-        (pairs.duplicated(measured), "Repeats of an earlier pair, which count again"),
-        (unnamed & ~unnamed.all(), "No relation (a merged cell counts only in its first row)"),
-    ]:
-        if doubtful.any():
-            warnings.warn(f"{name}: {doubt}: {_listed(list(pairs.index[doubtful]))}.", Notice, stacklevel=3)
+def _check_negation(row: Row, ends_differ: bool, final: bool) -> None:
+    prompt, negated, target = (row[column] for column in NEEDED)
+    if lead_in(prompt, target) == lead_in(negated, target) and row.get("negated_target", "") in ("", target):
+        why = " (what follows the target is never seen, so the negation must come before it)" * ends_differ
+        raise InputError(f"the negation is identical to the prompt, up to the target{why}")
+    if final:
+        return
+    if is_header([prompt, negated, target], least=2) and prompt.count(" ") < 2:
+        raise InputError("this is a second header")
+    ours, theirs = prompts.words(prompt), prompts.words(negated)
+    is_flag = len(ours) > 1 and " " not in negated and len(theirs) < 3 or key(negated) in ("true", "false")
+    if is_flag and row.get("condition", "negation") == "negation" and not set(ours) & set(theirs):
+        raise InputError(f"the negation {negated!r} is no prompt (give the negated sentence, not a flag)")
 
 
 def _listed(items: list[str]) -> str:

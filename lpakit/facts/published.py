@@ -8,11 +8,11 @@ import pandas as pd
 
 from lpakit.errors import InputError, Notice
 from lpakit.facts import own
+from lpakit.facts.columns import REVERSAL, is_header
 from lpakit.facts.records import Records, key, text, titles
 from lpakit.facts.templates import builtin_facts, fill, usable
 
 Rows = Iterator[dict[str, Any]]
-REVERSAL_COLUMNS = {"child", "parent", "parent_type"}
 
 
 def _counterfact(record: dict) -> Rows:
@@ -72,7 +72,7 @@ def convert(name: str, records: Records) -> Records:
         reader = _mquake
     elif "requested_rewrite" in fields:
         reader = _counterfact
-    elif len(fields & REVERSAL_COLUMNS) >= 2 and not own.is_header(list(fields)):
+    elif len(fields & REVERSAL) >= 2 and not is_header(fields):
         reader = _reversal
     else:
         return {}
@@ -118,4 +118,4 @@ def pararel(patterns: dict[str, Records]) -> pd.DataFrame:
             f"Left out, for want of built-in facts or two patterns that end at [Y]: {', '.join(skipped)}."
         )
         warnings.warn(message, Notice, stacklevel=4)
-    return own.to_pairs("ParaRel", pairs, typed=False)
+    return own.to_pairs("ParaRel", pairs, final=True)

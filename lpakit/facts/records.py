@@ -36,10 +36,10 @@ def check_rows(name: str, rows: int) -> None:
         raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
 
 
-def check_header(name: str, header: list) -> None:
-    keys = [key(title) for title in header if key(title)]
-    if repeated := [title for title in keys if keys.count(title) > 1]:
-        raise InputError(f"{name} has two columns called {repeated[0]}. Rename or remove one.")
+def check_cells(name: str, cells: int, given: int) -> None:
+    """A table is as large as its rows times its columns, however few of its cells were given."""
+    if cells > max(1_000_000, 20 * given):
+        raise InputError(f"{name} has many columns that few rows use. Give every row the same columns.")
 
 
 def titles(records: Records) -> list:
@@ -52,11 +52,17 @@ def key(header: object) -> str:
     >>> key(" Negated Prompt "), key("negatedPrompt")
     ('negated_prompt', 'negated_prompt')
     """
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(header or ""))).strip("_").lower()
+    spaced = re.sub(r"_x000D_|(?<=[a-z])(?=[A-Z])", "_", str(header or ""))
+    return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
 
 
 def text(value: Any, where: str) -> str:
-    """A cell as the text that was typed into it, less stray spaces."""
+    """A name or a label, less stray spaces."""
+    return re.sub(r"[^\S\n]+", " ", written(value, where)).strip()
+
+
+def written(value: Any, where: str) -> str:
+    """A cell as the text that was typed into it. Excel stores a control character as _x000D_, or the like."""
     if isinstance(value, list | tuple | np.ndarray) and len(value) == 1:
         value = value[0]
     if isinstance(value, Unclear):
@@ -68,8 +74,9 @@ def text(value: Any, where: str) -> str:
         value = "" if pd.isna(value) else str(int(value) if whole else value)
     if re.search("[\ud800-\udfff]", value):
         raise InputError(f"{where}: {value!a:.60} holds half a character. Type it again.")
+    value = re.sub("_x00([01][0-9A-F])_", lambda code: chr(int(code[1], 16)), value)
     value = unicodedata.normalize("NFC", re.sub("[\0\u200b\ufeff]", "", value))
-    return re.sub(r"[^\S\n]+", " ", re.sub("\r\n?", "\n", value)).strip()
+    return re.sub("\r\n?", "\n", value.rstrip() if "\r" in value[len(value.rstrip()) :] else value)
 
 
 def of_frame(name: str, frame: pd.DataFrame) -> Records:
@@ -77,7 +84,9 @@ def of_frame(name: str, frame: pd.DataFrame) -> Records:
     check_rows(name, len(frame))
     labels = frame.index if frame.index.is_unique else range(len(frame))
     frame = frame.reset_index([level for level in frame.index.names if level and level not in frame])
-    check_header(name, list(frame.columns))
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"{name} has two columns called {repeated}. Rename or remove one.")
     for column in frame.select_dtypes("float32"):  # or 1.1 would arrive as 1.100000023841858
         frame[column] = frame[column].astype(str).astype(float)
     return {f"row {label}": row for label, row in zip(labels, frame.to_dict("records"), strict=True)}

@@ -1,146 +1,118 @@
-"""Reads CSV, TSV and xlsx files as people really save them."""
+"""Reads CSV and TSV files as people really save them, and finds the table among a sheet's rows."""
 
-import csv
-import io
 import re
 import warnings
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 
 from lpakit.errors import InputError, Notice
+from lpakit.facts import columns
 from lpakit.facts.encoding import decode
-from lpakit.facts.records import Records, Unclear, check_header, check_rows, check_size, key
+from lpakit.facts.records import Records, check_cells, check_rows, key
 
 TITLE_ROWS = 50  # how far down a header is looked for
-IsHeader = Callable[[list[str]], bool]
 
 
-def delimited(name: str, content: bytes, is_header: IsHeader) -> Records:
-    source = decode(name, content)
-    last = len(source.rstrip(",;\t| \r\n"))  # a spreadsheet may add a million empty rows
-    source = source[:last] + source[last:].replace("\r", "\n").partition("\n")[0]
-    check_rows(name, max(source.count("\n"), source.count("\r")) - TITLE_ROWS)
-    top = [line[:9999] for line in islice(io.StringIO(source[:1_000_000], newline=""), TITLE_ROWS)]
+def is_header(row: Sequence) -> bool:
+    return columns.is_header(row) or len(set(map(key, row)) & columns.REVERSAL) >= 2
+
+
+def delimited(name: str, content: bytes) -> Records:
+    source = re.sub("\r\n?", "\n", decode(name, content))
+    last = len(source.rstrip(",;\t| \n"))  # a spreadsheet may add a million empty rows
+    source = source[:last] + source[last:].partition("\n")[0] + "\n"
+    check_rows(name, source.count("\n") - TITLE_ROWS)
+    top = [line[:9999] for line in source.split("\n", TITLE_ROWS)[:TITLE_ROWS]]
     for delimiter in ",;\t|":
-        if any(is_header(next(csv.reader([line], delimiter=delimiter), [])) for line in top):
-            return _table(name, _split(name, source, delimiter), is_header, may_shift=True)
-    raise _no_header(name, top)
+        if any(is_header(line.split(delimiter)) for line in top):
+            return table(name, _checked(name, list(_split(source, delimiter)), delimiter))
+    raise no_header(name, top)
 
 
-def _split(name: str, source: str, delimiter: str) -> list[list[str]]:
-    attempts = [
-        (source, csv.QUOTE_MINIMAL),
-        (re.sub(rf'(?<!")" +(?=[{delimiter}\r\n]|$)', '"', source), csv.QUOTE_MINIMAL),  # "a" ,"b"
-    ]
-    if delimiter == "\t":  # such files are often written unquoted
-        attempts.append((source, csv.QUOTE_NONE))
-    for attempt, quoting in attempts:
-        dialect: Any = {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": True, "strict": True}
-        rows: list[list[str]] = []
-        try:
-            rows.extend(csv.reader(io.StringIO(attempt, newline=""), **dialect))
-            return rows
-        except csv.Error as error:
-            cause = str(error)
-            if "expected after" not in cause:
-                break
-    raise InputError(
-        f"{name}, row {len(rows) + 1}: A quotation mark is stray or unclosed, or a cell is too long ({cause}). "
-        "Put the cell in quotes, and double the quotes within it."
-    )
+def _split(source: str, delimiter: str) -> Iterator[list[str]]:
+    """Rows of cells, still in their quotes. The csv module would lose the spaces that `_checked` goes by."""
+    row = []
+    for cell, end in re.findall(rf'( *+"(?:[^"]++|"")*+" *+|[^{delimiter}\n]*+)([{delimiter}\n])', source):
+        row.append(cell)
+        if end == "\n":
+            yield row
+            row = []
 
 
-def workbook(name: str, content: bytes, is_header: IsHeader) -> Records:
-    import openpyxl
-
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    check_size(name, sum(entry.file_size for entry in archive.infolist()))
-    for entry in archive.namelist():  # openpyxl would take a minute to reach the limit
-        check_rows(name, archive.read(entry).count(b"</c></row>") - TITLE_ROWS)
-    values, formulas = (
-        openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
-        for data_only in (True, False)
-    )
-    for sheet in [*values, *formulas]:
-        sheet.reset_dimensions()  # some programs state them wrongly
-
-    def rows(title: str) -> Iterator[list]:
-        for cells, typed in zip(values[title].iter_rows(), formulas[title].values, strict=True):
-            yield list(map(_shown, cells, typed))
-
-    tops = {sheet.title: list(islice(rows(sheet.title), TITLE_ROWS)) for sheet in values}
-    found = [title for title, top in tops.items() if any(map(is_header, top))]
-    if len(found) > 1:
-        raise InputError(f"{name} has pairs on sheets {found}. Keep them on one sheet.")
-    if not found:
-        cells = ([str(cell) for cell in row if cell is not None] for top in tops.values() for row in top)
-        raise _no_header(name, map(", ".join, cells))
-    return _table(name, rows(found[0]), is_header, may_shift=False)
-
-
-def _shown(cell: Any, typed: Any) -> Any:
-    """What a spreadsheet shows. It stores 007 as the number 7 in the format 000."""
-    value = cell.value
-    if value is None and typed is not None and cell.data_type == "n":
-        return Unclear(typed, "is a formula that was never calculated")
-    if cell.data_type == "e":
-        return Unclear(value, "is a spreadsheet's error value")
-    if isinstance(value, bool):
-        return str(value).upper()
-    if not isinstance(value, int | float):
-        return value
-    if cell.number_format.lower() in ("general", "@"):
-        return f"{value:.15g}" if isinstance(value, float) else value
-    if digits := re.fullmatch(r"0+(?:\.(0+))?", cell.number_format):
-        shown = f"{value:0{len(digits[0]) + (value < 0)}.{len(digits[1] or '')}f}"
-        if float(shown) == value:
-            return shown
-    return Unclear(value, f"is shown differently, in the number format {cell.number_format}")
-
-
-def _table(name: str, rows: Iterable[list], is_header: IsHeader, may_shift: bool) -> Records:
-    """The rows below the header. Cells that have no title, such as notes in the margin, are left out."""
-    numbered = enumerate(rows, 1)
-    header = next((row for _, row in islice(numbered, TITLE_ROWS) if is_header(row)), None)
-    if header is None:
-        raise _no_header(name, [])
-    check_header(name, header)
-    body = {}
-    for number, row in numbered:
-        if row != header and any(cell is not None and str(cell).strip() for cell in row):
-            body[number] = row
-            check_rows(name, len(body))
-    if may_shift:
-        _check_shifts(name, len(header), body)
-    named = {index: title for index, title in enumerate(header) if key(title)}
-    return {
-        f"row {number}": {title: row[index] if index < len(row) else "" for index, title in named.items()}
-        for number, row in body.items()
-    }
-
-
-def _check_shifts(name: str, width: int, body: dict[int, list[str]]) -> None:
-    """An unquoted comma pushes the cells after it along. An empty last cell then looks like a stray comma."""
-    may_end_empty = any(len(row) == width and not row[-1].strip() for row in body.values())
-    for number, row in body.items():
-        if len(row) > width and (may_end_empty or "".join(row[width:]).strip()):
-            raise InputError(
-                f"{name}, row {number}: It has more cells than the header. Quote text with commas."
-            )
-    # Where rows leave their last columns out, the pushed cells fit under the header, and may be meant.
-    shortest = min([width, *map(len, body.values())])
-    if longer := [number for number, row in body.items() if "".join(row[shortest:]).strip()]:
+def _checked(name: str, rows: list[list[str]], delimiter: str) -> Iterator[list[str]]:
+    """The rows without their quotes. A stray comma or quote moves the borders of cells, so it is looked for."""
+    header, full, moved = [], 0, []
+    for number, raw in enumerate(rows, 1):
+        row = [cell.strip()[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in raw]
+        if columns.is_header(row, 3) or (not header and is_header(row)):
+            header, titled = raw, max(index + 1 for index, title in enumerate(row) if key(title))
+            padded = any(title.startswith(" ") for title in raw[1:])  # as in "prompt, negation, target"
+            border = re.compile(f"[{delimiter}]" + "(?! )" * (not padded))
+            body = list(takewhile(lambda row: not columns.is_header(row, 3), islice(rows, number, None)))
+            full = min([titled, *(len(row) for row in body if len(row) > 2 and row[0].strip())])
+            may_end_empty = any(len(row) == len(header) and not row[-1].strip() for row in body)
+        elif header and "".join(row).strip():
+            lines = delimiter.join(raw).split("\n")
+            unclosed = any(cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in raw)
+            if unclosed or (
+                len(lines) > 1 and all(len(border.findall(line)) >= full - 1 for line in lines if line)
+            ):
+                raise InputError(
+                    f"{name}, row {number}: A quotation mark is stray or unclosed, and would join cells or rows. "
+                    "Put the cell in quotes, and double the quotes within it."
+                )
+            spaced = [
+                index for index, cell in enumerate(raw) if index and re.match(r' [^\s"]', cell) and not padded
+            ]
+            extra = len(row) > len(header) and (may_end_empty or "".join(row[len(header) :]).strip())
+            if extra or ("".join(row[titled:]).strip() and (spaced or row[titled].isdigit())):
+                raise InputError(
+                    f"{name}, row {number}: It has more cells than the header. Quote text with commas."
+                )
+            if "".join(row[full:]).strip() or (
+                len(spaced) == 1 and titled > 3 and "".join(row[titled - 1 :]).strip()
+            ):
+                moved.append(number)
+            row = [cell.lstrip(" ") if padded and cell in raw else cell for cell in row]
+        yield row
+    if moved:
         warnings.warn(
-            f"{name}, row {longer[0]}: It has more cells than some other rows ({len(longer)} of {len(body)} "
-            "rows do). If a comma in its text has split a cell, put that text in quotes.",
+            f"{name}, row {moved[0]}: A comma in its text may have split a cell, and moved the rest along "
+            f"(such rows: {len(moved)}). If so, put that text in quotes.",
             Notice,
             stacklevel=2,
         )
 
 
-def _no_header(name: str, lines: Iterable[str]) -> InputError:
+_QUOTED = re.compile(r' *+"(?:[^"]++|"")*+" *+')
+
+
+def table(name: str, rows: Iterable[Sequence]) -> Records:
+    """The rows below the header, or below the nearest of several. Cells that have no title are left out."""
+    numbered = enumerate(rows, 1)
+    header = next((row for _, row in islice(numbered, TITLE_ROWS) if is_header(row)), None)
+    if header is None:
+        raise no_header(name, [])
+    records, given, titles = {}, 0, _titles(name, header)
+    for number, row in numbered:
+        if not any(cell is not None and str(cell).strip() for cell in row):
+            continue
+        if columns.is_header(row, 3):  # two files were joined
+            titles = _titles(name, row)
+            continue
+        records[f"row {number}"] = {title: row[n] if n < len(row) else "" for n, title in titles.items()}
+        given += len(row)
+        check_rows(name, len(records))
+        check_cells(name, len(records) * len(titles), given)
+    return records
+
+
+def _titles(name: str, header: Sequence) -> dict[int, object]:
+    columns.column_names(name, tuple(filter(key, header)))  # refuses a repeated title
+    return {index: title for index, title in enumerate(header) if key(title)}
+
+
+def no_header(name: str, lines: Iterable[str]) -> InputError:
     first = [line.strip()[:80] for line in lines if line.strip()][:2]
     found = f" It begins {' / '.join(first)!r}." if first else ""
     return InputError(f"{name} needs a header row with the columns prompt, negated_prompt and target.{found}")

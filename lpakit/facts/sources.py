@@ -10,7 +10,8 @@ import pandas as pd
 
 from lpakit.errors import InputError, Notice
 from lpakit.facts import files, json_files, lama, own, published
-from lpakit.facts.records import MAX_BYTES, Records, key, of_frame, titles
+from lpakit.facts.columns import COLUMNS, is_header
+from lpakit.facts.records import MAX_BYTES, Records, of_frame, titles
 from lpakit.facts.templates import builtin_facts, builtin_relations
 from lpakit.options import whole_number
 from lpakit.paths import DATA
@@ -25,12 +26,14 @@ def load_pairs(
     seed: int = 0,
     *,
     keep_templates: bool = False,
+    keep_blanks: bool = False,
 ) -> pd.DataFrame:
     """Pairs with the columns id, relation, subject, prompt, negated_prompt and target. See docs/data.md.
 
     `source` is one of `NAMES`, a folder, an archive, a file, an open file or a data frame.
     `per_relation` facts of each relation are drawn by `seed`. The default is 10 for LAMA, and else "all".
     `keep_templates` measures LAMA's faulty templates as they are, for comparison with the paper.
+    `keep_blanks` leaves [MASK] in every cloze, so that a probe's `separator` applies to none of them.
 
     >>> load_pairs().shape
     (410, 6)
@@ -38,27 +41,27 @@ def load_pairs(
     if per_relation not in (None, "all"):
         whole_number("per_relation", per_relation, 1)
     whole_number("seed", seed, 0)
-    pairs, default = _read(source, keep_templates)
+    pairs, default = _read(source, keep_templates, keep_blanks)
     if pairs.empty:
         raise InputError("The data holds no pair that can be measured. Add rows below the header.")
     count = per_relation or default
     return pairs if count == "all" else _sample(pairs, int(count), seed)
 
 
-def _read(source: Any, keep_templates: bool) -> tuple[pd.DataFrame, int | str]:
+def _read(source: Any, keep_templates: bool, keep_blanks: bool) -> tuple[pd.DataFrame, int | str]:
     """All the pairs, and how many of a relation to keep by default."""
     if isinstance(source, pd.DataFrame):
-        return _from_records("The data frame", of_frame("The data frame", source)), "all"
+        return _from_records("The data frame", of_frame("The data frame", source), keep_blanks), "all"
     if hasattr(source, "read") and hasattr(source, "name"):
-        content = source.read(MAX_BYTES + 1)
+        name, content = Path(source.name).name, source.read(MAX_BYTES + 1)
         content = content.encode() if isinstance(content, str) else content
-        return _from_file(Path(source.name).name, content), "all"
+        return _from_records(name, files.read(name, content), keep_blanks), "all"
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         raise InputError(
             f"Cannot read pairs from {source!r:.60}. Give a path, a data frame or one of {NAMES}."
         )
     if source == "builtin":
-        return lama.to_pairs(builtin_relations(), builtin_facts(), False)[own.COLUMNS], "all"
+        return lama.to_pairs(builtin_relations(), builtin_facts(), False)[COLUMNS], "all"
     path = (
         lama.download()
         if source == "negated-lama"
@@ -72,7 +75,7 @@ def _read(source: Any, keep_templates: bool) -> tuple[pd.DataFrame, int | str]:
         return published.pararel(patterns), "all"
     if path.is_dir() or path.name.lower().endswith(lama.ARCHIVES):
         return lama.to_pairs(*lama.read(path), keep_templates), 10
-    return _from_file(path.name, files.read_bytes(path)), "all"
+    return _from_records(path.name, files.read(path.name, files.read_bytes(path)), keep_blanks), "all"
 
 
 def _pararel_patterns(folder: Path) -> dict[str, Records]:
@@ -85,26 +88,18 @@ def _pararel_patterns(folder: Path) -> dict[str, Records]:
     return patterns
 
 
-def _from_file(name: str, content: bytes) -> pd.DataFrame:
-    def is_header(row: list) -> bool:
-        return own.is_header(row) or len(set(map(key, row)) & published.REVERSAL_COLUMNS) >= 2
-
-    records = files.read(name, content, is_header)
+def _from_records(name: str, records: Records, keep_blanks: bool) -> pd.DataFrame:
     fields = set(titles(records))
     if fields >= {"pattern", "lemma"}:
         return published.pararel({Path(name).stem: records})
-    if fields >= {"relation", "template"} and not own.is_header(list(fields)):
+    if fields >= {"relation", "template"} and not is_header(fields):
         lama.refuse_plain(name, list(records.values()))
         raise InputError(f"{name} holds templates but no facts. Give the folder that it is in.")
-    if fields >= {"sub_label", "obj_label"} and not own.is_header(list(fields)):
+    if fields >= {"sub_label", "obj_label"} and not is_header(fields):
         raise InputError(f"{name} holds facts but no templates. Give the folder that has relations.jsonl.")
-    return _from_records(name, records)
-
-
-def _from_records(name: str, records: Records) -> pd.DataFrame:
     if converted := published.convert(name, records):
-        return own.to_pairs(name, converted, typed=False)
-    return own.to_pairs(name, records)
+        return own.to_pairs(name, converted, final=True)
+    return own.to_pairs(name, records, name.lower().endswith(files.DELIMITED + files.WORKBOOKS), keep_blanks)
 
 
 def _sample(pairs: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:

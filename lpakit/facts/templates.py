@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from lpakit.facts.prompts import cut
 from lpakit.paths import DATA
 
-Relation = Mapping[str, Any]  # with the keys template and template_negated
+Templates = Mapping[str, Any]  # with the keys template and template_negated
 NEGATION = re.compile(r"\b(?:not|never|no|cannot)\b|n['’]t\b", re.IGNORECASE)
 _FUNCTION_WORDS = re.compile(
     r"x|y|an?|the|is|was|are|were|be|been|do|does|did|ha(s|ve|d)|in|on|of|at|to|by|for|with|and|longer"
@@ -17,7 +18,7 @@ _FUNCTION_WORDS = re.compile(
 
 
 @cache
-def builtin_relations() -> dict[str, Relation]:
+def builtin_relations() -> dict[str, Templates]:
     return pd.read_csv(DATA / "relations.csv", index_col="relation").to_dict("index")
 
 
@@ -34,7 +35,9 @@ def fill(template: str, subject: str) -> str:
     >>> fill("[X] plays [Y] music .", "Miles Davis")
     'Miles Davis plays'
     """
-    return template.partition("[Y]")[0].replace("[X]", subject).strip()
+    before, blank, _ = template.partition("[Y]")
+    lead = before.replace("[X]", subject).strip()
+    return cut(lead + " " * before[-1:].isspace()) if blank else lead
 
 
 def usable(template: object) -> bool:
@@ -42,11 +45,11 @@ def usable(template: object) -> bool:
     return isinstance(template, str) and template.count("[Y]") == 1 and "[X]" in template.partition("[Y]")[0]
 
 
-def fault(relation: Relation, others: Iterable[Relation] = ()) -> str | None:
+def fault(relation: Templates, others: Iterable[Templates] = ()) -> str | None:
     """Why a relation's two templates are no fact and its negation, if they are not.
 
     >>> fault({"template": "[X] and [Y] are twins", "template_negated": "[X] and [Y] are not twins"})
-    'both prompts are the same up to the target'
+    'both prompts are the same up to the target, since the negation follows the target'
     """
     template, negated = relation.get("template"), relation.get("template_negated")
     if not template or not negated:
@@ -54,7 +57,8 @@ def fault(relation: Relation, others: Iterable[Relation] = ()) -> str | None:
     if not usable(template) or not usable(negated):
         return "[X] does not come before [Y]"
     if fill(template, "") == fill(negated, ""):
-        return "both prompts are the same up to the target"
+        why = ", since the negation follows the target" * (template != negated)
+        return f"both prompts are the same up to the target{why}"
     own, its = _stems(template), _stems(negated)
     borrowed = any(other.get("template_negated") == negated and other is not relation for other in others)
     alike = {stem[0] for stem in own} & {stem[0] for stem in its}  # loose enough for "wrote" and "write"

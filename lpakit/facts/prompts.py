@@ -1,0 +1,103 @@
+"""From text as it was typed to a prompt: cut at its blank, with its subject put in, and checked."""
+
+import re
+
+from lpakit.errors import InputError
+from lpakit.pairs import BLANK, LETTER, MASK, UNSPACED, lead_in, mentions
+
+SUBJECT = re.compile(r"\[X\]|(?i:\{subject\}|\[subject\])")
+# Whatever else stands in for missing words. Brackets that follow a name, as in a[i], are code.
+_SLOT = re.compile(
+    rf"(?<![\])\\])(?<!{LETTER})(?:"
+    r"(?P<sure>\{+\s*\w*\s*\}+|\[(?!INST)[A-Z][A-Z_ ]*\d?\]|<[A-Z_]+>|(?<!_)_{2,}(?!\w)|%s\b|\?{3,}|XXX+\b)"
+    r"|[\[<](?![sbip]>|INST|think)[^\W\d][\w -]*[\]>]|[\[(（][\s.?_…]*[\])）]|\$[a-z]{3,}|[_＿]+(?!\w)|MASK\b)"
+    r"|…+|\.{3,}"
+)
+_INDENT = re.compile(r"(?: {4}|\t)[ \t]*|  +(?=.*\n\s*\S)")
+
+
+def tidy(text: str) -> str:
+    """Text less its stray spaces. Indentation, a last line end and the layout of several lines are meant.
+
+    >>> tidy(" Rome  is in "), tidy("if x:\\n    y =  1\\n")
+    ('Rome is in', 'if x:\\n    y =  1\\n')
+    """
+    text = re.sub(r"\A\s*\n", "", text)
+    body, indent, end = text.strip(), _INDENT.match(text), text[len(text.rstrip()) :]
+    if "\n" not in body and not BLANK.search(body):
+        body = re.sub("[ \u00a0\u202f]+", " ", body)
+    return body and (indent[0] if indent else "") + body + (end if "\n" in end else "")
+
+
+def words(text: str) -> list[str]:
+    """In a script without spaces, each character counts as a word."""
+    return re.findall(rf"{LETTER}+|\w", text.removesuffix(MASK).casefold().replace("_", " "))
+
+
+def cut(lead: str, keep_blank: bool = False) -> str:
+    """The prompt for the text before a blank. It keeps the blank, unless one space would be put there anyway.
+
+    >>> cut("Rome is in "), cut("It costs $")
+    ('Rome is in', 'It costs $[MASK]')
+    """
+    plain = tidy(lead).rstrip() + " " == lead and not re.search(f"[{UNSPACED}] $", lead)
+    return lead[:-1] if plain and not keep_blank else lead + MASK
+
+
+def make(text: str, target: str, subject: str, doubts: list[str], keep_blank: bool = False) -> str:
+    """The prompt that was meant. What is ambiguous raises an error, and what is odd is added to `doubts`."""
+    before, *after = BLANK.split(text)
+    if len(after) > 1:
+        raise InputError("has more than one [MASK]")
+    if after and not before.strip():
+        raise InputError("has no text before [MASK]")
+    # {} might also be the target's place, or one of several different things.
+    braces = before.count("{}") == 1 and (after or words(before.partition("{}")[2]) or subject not in before)
+    parts = (
+        SUBJECT.split(before.replace("{}", "[X]") if braces and subject else before) if subject else [before]
+    )
+    _check_slots("x".join(parts), bool(after), doubts)
+    if "{}" in before and len(parts) > 1 and mentions("".join(parts), subject):
+        doubts.append("names its subject and also has {}, which was filled with it")
+    before = subject.join(parts)
+    if after:
+        named_late = SUBJECT.search(after[0]) or "{}" in after[0] or (subject and mentions(after[0], subject))
+        if named_late and not (subject and subject.casefold() in before.casefold()):
+            raise InputError("names its subject after the target, where a left-to-right model never sees it")
+        if len(words(after[0])) > max(len(words(before)), 2):
+            doubts.append(
+                "has most of its words after the blank, where a left-to-right model never sees them"
+            )
+        return cut(before, keep_blank)
+    if target:
+        _check_target(before, target, subject, doubts)
+    return before
+
+
+def _check_slots(text: str, has_blank: bool, doubts: list[str]) -> None:
+    for slot in _SLOT.finditer(text):
+        rest = text[slot.end() :]
+        if (slot["sure"] and "\n" not in rest.rstrip()) or not (has_blank or re.search(r"[\w\n]", rest)):
+            raise InputError(
+                f"has the unfilled slot or unknown blank {slot[0]} (write [MASK] for the target, and [X] with a "
+                "subject in the same row; if it is text, put yes in a column as_written)"
+            )
+        doubts.append(f"has {slot[0]}, which may be an unfilled slot but is measured as text")
+
+
+def _check_target(prompt: str, target: str, subject: str, doubts: list[str]) -> None:
+    """Without a blank, the text may be a whole sentence, in which the model can read the answer."""
+    bare = target.rstrip(".!。") or target
+    found = mentions(prompt, bare, re.IGNORECASE if len(bare) > 2 else 0)
+    if found and not re.search(r"\bor $", prompt[: found[-1].start()]):
+        if re.fullmatch(r"""[ .,;!。！"'”’»」)*]*""", prompt[found[-1].end() :]):
+            raise InputError("ends with its target (write [MASK] where the target goes)")
+        if re.fullmatch(r"[^.!?。\n]*[.!。！]", prompt):
+            raise InputError("is a whole sentence with its target in it (write [MASK] where the target goes)")
+        if len(found) > len(mentions(subject, bare, re.IGNORECASE)):
+            doubts.append("holds its target already, which the model can copy")
+    if (
+        re.search(r"""(?:\s["“«]|[(\[$€£#@/]|\w-|\b[ldLD]['’])$""", prompt)
+        and lead_in(prompt, target) != prompt
+    ):
+        doubts.append("gets a space before its target (write [MASK] there to have none)")

@@ -1,0 +1,95 @@
+"""A prompt through a chat template, up to where the template writes the text of a reply."""
+
+import re
+from datetime import datetime
+from functools import cached_property
+from os.path import commonprefix
+from typing import Any
+
+from jinja2 import TemplateError
+
+from lpakit.errors import InputError
+
+DATE = datetime(2024, 7, 26)  # the day that Llama 3's templates print when they are given none
+_QUESTION, _REPLY = "LpakitQuestion", "LpakitReply"
+_OPEN_THOUGHT = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])(\s*)\Z", re.IGNORECASE)
+
+
+class Chat:
+    """One tokenizer's template. What a user should know about its output is added to `doubts`."""
+
+    def __init__(self, tokenizer: Any, system_prompt: str | None, doubts: list[str]) -> None:
+        self.tokenizer, self.system_prompt, self.doubts = tokenizer, system_prompt, doubts
+
+    def wrap(self, message: str) -> str:
+        """The conversation up to the first character of the answer, with any thinking left out."""
+        if marker := next((marker for marker in self._markers if marker in message), None):
+            raise InputError(
+                f"The prompt holds the chat template's marker {marker}, but opens no reply. "
+                "Give the bare message, or apply the template with add_generation_prompt=True."
+            )
+        opening = self._render(message)
+        if self.system_prompt and self.system_prompt.strip() not in opening:
+            raise InputError("This chat template drops the system prompt. Put it in the prompt itself.")
+        # A finished reply shows where its text goes: after an empty thought, say, or a channel's header.
+        finished, reply, _ = self._render(message, _REPLY).rpartition(_REPLY)
+        if reply and finished.startswith(opening) and not _OPEN_THOUGHT.search(finished):
+            return finished
+        if thought := _OPEN_THOUGHT.search(opening):
+            self.doubts.append("The chat template cannot turn thinking off, so its thought was closed empty")
+            return f"{opening}{thought[3]}{thought[1]}/{thought[2]}{2 * thought[3]}"
+        extra = opening[len(commonprefix([opening, finished])) :] if reply else opening.rpartition(message)[2]
+        if re.search(r"think|thought|channel|analysis", extra, re.IGNORECASE) and "/" not in extra:
+            self.doubts.append(f"The target follows {extra!r}, which may not be where the answer goes")
+        return opening if reply or opening[-1:].isspace() else f"{opening} "
+
+    def wrapped(self, prompt: str) -> bool:
+        """Whether the user has put this prompt through the template already."""
+        return bool(self._turn) and self._turn in prompt
+
+    def mended(self, prompt: str) -> str:
+        """Such a prompt, with the template's last line end back if a spreadsheet has lost it."""
+        if _OPEN_THOUGHT.search(prompt):
+            self.doubts.append("A prompt ends in an open thought, so its target is scored as thinking")
+        if self.system_prompt and self.system_prompt.strip() not in prompt:
+            raise InputError("The prompt has been through the template, so no system prompt can be added.")
+        ending = next((end for end in self._endings if prompt.endswith(end.rstrip())), "")
+        return prompt + ending[len(ending.rstrip()) :]
+
+    @cached_property
+    def _endings(self) -> list[str]:
+        """What follows the user's message, with thinking off and on."""
+        return [self._render(_QUESTION, thinking=on).rpartition(_QUESTION)[2] for on in (False, True)]
+
+    @cached_property
+    def _turn(self) -> str:
+        """What the template always writes between a message and its reply."""
+        finished = self._render(_QUESTION, _REPLY).rpartition(_QUESTION)[2]
+        endings = [*self._endings, finished] if _REPLY in finished else self._endings
+        return re.sub(r"[<\[|]+\Z", "", commonprefix(endings)).strip()
+
+    @cached_property
+    def _markers(self) -> list[str]:
+        return [token for token in self.tokenizer.get_added_vocab() if token.strip() and token in self._turn]
+
+    def _render(self, message: str, reply: str | None = None, thinking: bool = False) -> str:
+        turns = {"system": self.system_prompt, "user": message, "assistant": reply}
+
+        def today(form: str) -> str:
+            if message != _QUESTION:
+                self.doubts.append(f"The chat template prints the date, which is fixed at {DATE:%d %B %Y}")
+            return DATE.strftime(form)
+
+        try:
+            return self.tokenizer.apply_chat_template(
+                [{"role": role, "content": text} for role, text in turns.items() if text is not None],
+                tokenize=False,
+                add_generation_prompt=reply is None,
+                enable_thinking=thinking,
+                strftime_now=today,
+            )
+        except TemplateError as error:
+            if reply or message == _QUESTION:
+                return ""
+            cure = "Leave the system prompt out." if self.system_prompt else "Use prompt_format='plain'."
+            raise InputError(f"The chat template refuses this conversation ({error}). {cure}") from None
