@@ -1,0 +1,35 @@
+"""The exercises of lesson 2 that are not on the track."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import plotly.graph_objects as go
+
+from lpakit import plot
+from lpakit.views.exercise import Exercise
+
+
+def _ripple_cases() -> Iterator[tuple[np.ndarray, int]]:
+    yield np.array([[2.0, 0.0], [1.0, 1.0], [0.0, 3.0]]), 0
+    yield from product(np.random.default_rng(0).normal(size=(2, 4, 6)), range(3))
+
+
+def _direction_cases() -> Iterator[tuple]:
+    for phi_not in ([0, 1], [-0.4, 0.3], [-0.25, 0]):
+        yield np.array([1.0, 0]), np.array(phi_not, float)
+    yield from map(tuple, np.random.default_rng(0).normal(size=(3, 2, 2)))
+
+
+def _worst_step(phi: np.ndarray, phi_not: np.ndarray) -> np.ndarray:
+    return np.exp(1j * np.angle([complex(*(phi + phi_not))])).view(float)
+
+
+def _draw_steps(features: tuple, got: np.ndarray, want: np.ndarray) -> go.Figure:
+    return plot.vectors({"φ(q)": features[0], "φ(¬q)": features[1], "the worst": want, "yours": got})
+
+
+ripples = Exercise(
+    _ripple_cases, lambda features, pushed: features @ np.linalg.pinv(features[[pushed]])[:, 0]
+)
+worst_step = Exercise(_direction_cases, _worst_step, _draw_steps)

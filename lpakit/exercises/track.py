@@ -1,0 +1,71 @@
+"""Four exercises that build on each other. Later lessons and the capstone run on the reader's answers."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from lpakit.views.track import TrackExercise
+
+
+def _gradient(score: Callable[[np.ndarray], float], theta: np.ndarray, wiggle: float = 1e-5) -> np.ndarray:
+    def slope(index: int) -> float:
+        nudge = wiggle * (np.arange(len(theta)) == index)
+        return (score(theta + nudge) - score(theta - nudge)) / (2 * wiggle)
+
+    return np.array([slope(index) for index in range(len(theta))])
+
+
+def _gradient_cases() -> Iterator[tuple]:
+    def sum_of_squares(theta: np.ndarray) -> float:
+        return np.sum(theta**2)
+
+    def product_of_entries(theta: np.ndarray) -> float:
+        return np.prod(theta)
+
+    def sum_of_cubes(theta: np.ndarray) -> float:
+        return np.sum(theta**3)
+
+    yield sum_of_squares, np.array([1.0, -3.0]), 0.5
+    yield product_of_entries, np.array([2.0, 3.0, 5.0]), 0.5
+    yield sum_of_cubes, np.array([1.0]), 0.5
+    yield sum_of_cubes, np.array([1.0, 2.0, 0.0, -1.0])
+
+
+def _gram_cases() -> Iterator[tuple]:
+    yield (np.array([[2.0, 0], [1, 1], [0, -3]]),)
+    for shape in [(3, 3), (1, 4), (4, 7)]:
+        yield (np.random.default_rng(0).normal(size=shape),)
+
+
+def _edit_cases() -> Iterator[tuple]:
+    yield np.array([[2.0, 1], [1, 1]]), np.array([1.0, 0])
+    yield np.array([[4.0]]), np.array([1.0])
+    features = np.random.default_rng(0).normal(size=(4, 6))
+    yield features @ features.T, np.linspace(-1, 1, 4)
+    for wanted in ([1.0, -1], [1.0, 0]):  # a fact and its negation: the second wish cannot be met
+        yield np.array([[1.0, -1], [-1, 1]]), np.array(wanted)
+
+
+def _slp_errors(features: np.ndarray, families: np.ndarray) -> tuple[float, float, float]:
+    members = features[families]
+    total = 4 * np.sum(members**2)
+    negation = np.sum((members + members[:, [1, 0, 3, 2]]) ** 2) / total
+    converse = np.sum((members - members[:, [2, 3, 0, 1]]) ** 2) / total
+    return float(negation), float(converse), float(1 - np.linalg.matrix_rank(members[:, 0]) / len(members))
+
+
+def _slp_cases() -> Iterator[tuple]:
+    for family in ([2.0, -2, 2, -2], [1.0, 1, 1, 1], [1.0, -1, -1, 1], [1.0, -1, 1, 1]):
+        yield np.array(family)[:, None], np.array([[0, 1, 2, 3]])
+    yield np.kron([[1.0, 2], [2, 4]], [[1], [-1], [1], [-1]]), np.arange(8).reshape(2, 4)
+    random = np.random.default_rng(0)
+    for dimensions in (2, 5):
+        yield random.normal(size=(12, dimensions)), random.permutation(12).reshape(3, 4)
+
+
+gradient = TrackExercise(_gradient_cases, _gradient, name="gradient", lesson=2)
+gram_matrix = TrackExercise(_gram_cases, lambda rows: np.inner(rows, rows), name="gram_matrix", lesson=2)
+solve_edit = TrackExercise(
+    _edit_cases, lambda gram, wanted: np.linalg.lstsq(gram, wanted)[0], name="solve_edit", lesson=3
+)
+slp_errors = TrackExercise(_slp_cases, _slp_errors, name="slp_errors", lesson=3)
