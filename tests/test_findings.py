@@ -11,7 +11,7 @@ from lpakit.paths import DATA
 from lpakit.runs.reference import stored
 from lpakit.runs.summary import interval, paired_differences
 from lpakit.views.lessons.edits_and_ripples import stored_edits, stored_shares
-from lpakit.views.lessons.edits_and_ripples.parts import LOGIC
+from lpakit.studies import SHOULD as LOGIC
 from tools.reference import MODELS, TABLES
 
 PAGE = (Path(__file__).parent.parent / "docs" / "findings.md").read_text(encoding="utf-8").replace("−", "-")

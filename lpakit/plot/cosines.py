@@ -1,3 +1,120 @@
-"""Figures of measured gradients."""
+"""Figures of measured gradients: a pair's angle, cosines in bulk, an edit's ripples and a report card."""
 
-__all__: list[str] = []
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from lpakit.plot.charts import bars, checks, histogram
+from lpakit.plot.layout import column, row, sketch
+from lpakit.plot.marks import arrows, labels, line, markers
+from lpakit.plot.tables import grid, message
+from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, SKY, counted, ink, signed
+
+__all__ = ["alignment", "angle", "module_map", "pair", "report_card", "ripples"]
+
+SHOULD = {"should rise": BLUE, "should fall": ORANGE, "should stay": PINK}
+SYMMETRIES = {
+    ("odd", "even"): "SLP: NOT flips it,\nconverse keeps it",
+    ("odd", "odd"): "NOT flips it,\nconverse flips it",
+    ("even", "even"): "NOT keeps it,\nconverse keeps it",
+    ("even", "odd"): "NOT keeps it,\nconverse flips it",
+}
+
+
+def angle(cosine: float, *, title: str = "The two gradients") -> go.Figure:
+    """The gradients of a fact and its negation as unit arrows, and where Definition 2 would put the second."""
+    if np.isnan(cosine):
+        return message("A gradient is zero or not finite, so there is no angle.", title=title)
+    turn, arc = np.arccos(np.clip(cosine, -1, 1)), np.linspace(0, np.pi, 40)
+    tip = np.array([np.cos(turn), np.sin(turn)])
+    traces = [
+        line(np.c_[np.cos(arc), np.sin(arc)], FAINT, 1),
+        line([(0, 0), (-1, 0)], GREEN, 2, "dash"),
+        arrows([((0, 0), (1, 0))], BLUE, 3),
+        arrows([((0, 0), tip)], ORANGE, 3),
+        labels([(0.6, -0.15)], ["fact"], BLUE),
+        labels([tip * (1.3, 1.1) + (0, 0.12)], ["negation"], ORANGE),
+        labels([(-0.6, -0.15)], ["Definition 2"], GREEN),
+    ]
+    heading = f"{title}: cosine {signed(cosine, 3)}, {np.degrees(turn):.0f}° apart"
+    return sketch(traces, heading, (-1.6, 1.7), (-0.3, 1.35), square=True, height=280)
+
+
+def pair(result: pd.Series, *, title: str = "") -> go.Figure:
+    """One row of `probe.measure`: the probability of each query's target, and the angle of their gradients."""
+    chances = {"fact": 100 * np.exp(result.logprob), "negation": 100 * np.exp(result.negated_logprob)}
+    looks: dict[str, Any] = {"colours": {"fact": BLUE, "negation": ORANGE}, "digits": 1}
+    scores = bars(chances, title="The probability of the target", x_title="percent", **looks)
+    return row(scores, angle(result.cosine), title=title, widths=[1, 1.5])
+
+
+def alignment(
+    results: pd.DataFrame, guides: Mapping[str, float] | None = None, *, title: str = ""
+) -> go.Figure:
+    """A histogram of the cosines for each condition in a table. `guides` are drawn on that of the negations."""
+    kinds = results.get("condition", pd.Series("negation", results.index)).fillna("").to_numpy()
+    panels = []
+    for kind, cosines in results.cosine.groupby(kinds, sort=False):
+        marks = {"the mean here": cosines.mean(), **(guides or {} if kind == "negation" else {})}
+        heading = (
+            f"{kind or 'no condition'}: {counted(cosines.count(), 'pair')}, mean {signed(cosines.mean())}"
+        )
+        heading += f", and {cosines.isna().sum()} without a cosine" * bool(cosines.hasnans)
+        axes: dict[str, Any] = {"x_title": "cosine of the two gradients", "y_title": "pairs"}
+        panels.append(histogram(cosines, edges=np.linspace(-1, 1, 81), guides=marks, title=heading, **axes))
+    return column(*panels, title=title, height=380 if len(panels) == 1 else 230)
+
+
+def module_map(parts: pd.DataFrame, *, title: str = "") -> go.Figure:
+    """Blocks across and modules down, from the columns layer, module and cosine. The head is left out."""
+    inside = parts.dropna(subset="layer")
+    cells = inside.pivot(index="module", columns="layer", values="cosine").loc[inside.module.unique()]
+    every = 1 + len(cells.columns) // 8
+    names = ["" if place % every else layer for place, layer in enumerate(cells.columns)]
+    looks: dict[str, Any] = {"limit": 1, "square": False, "height": 150 + 24 * len(cells)}
+    return grid(cells, columns=names, title=title, x_title="block (blue is +1, orange is −1)", **looks)
+
+
+def ripples(rows: pd.DataFrame, should: Mapping[str, str] | None = None, *, title: str = "") -> go.Figure:
+    """A bar for each query's actual change and a diamond for its predicted one, from the columns of those names.
+
+    `should` colours a query, by its name, as "should rise", "should fall" or "should stay".
+    """
+    kinds = [(should or {}).get(name, "actual") for name in rows["query"]]
+    reach = 1.1 * np.nanmax(np.abs(rows[["actual", "predicted"]].to_numpy()), initial=1e-9)
+    looks: dict[str, Any] = {"title": title, "x_title": "change in the score", "limits": (-reach, reach)}
+    drawn = bars(
+        rows.set_index("query").actual, marks=list(rows.predicted), names=("actual", "predicted"), **looks
+    )
+    drawn.data[0].update(
+        marker={"color": [SHOULD.get(kind, SKY) for kind in kinds]}, showlegend=False, name=None
+    )
+    drawn.data[1].update(marker={"color": ink()})
+    for kind in dict.fromkeys(kinds):
+        drawn.add_trace(markers([np.nan], [np.nan], SHOULD.get(kind, SKY), "square", name=kind))
+    return drawn
+
+
+def report_card(report: Any, *, title: str = "") -> go.Figure:
+    """What `check_slp` found: the errors of its three conditions, and the share of the features in each symmetry."""
+    conditions = {
+        "negation\nφ(¬q) = −φ(q)": report.negation,
+        "converse\nφ(rev q) = φ(q)": report.converse,
+        f"independence\nrank {report.rank} of {report.families}": report.independence,
+    }
+    errors = {name: condition.error for name, condition in conditions.items()}
+    holds = [condition.holds for condition in conditions.values()]
+    verdict = "SLP holds" if report.holds else "SLP fails"
+    shares = {name: 100 * report.shares[symmetry] for symmetry, name in SYMMETRIES.items()}
+    looks: dict[str, Any] = {"colours": dict(zip(shares, [BLUE, GREY, GREY, GREY], strict=True)), "digits": 1}
+    return row(
+        checks(errors, holds, title=verdict, x_title="error (0 is exact, 1 is worst)", most=1),
+        bars(
+            shares, title="The parts, by symmetry", x_title="percent (chance is 25)", limits=(0, 135), **looks
+        ),
+        title=title,
+        height=300,
+    )

@@ -4,8 +4,9 @@ import warnings
 
 import pandas as pd
 
+from lpakit.catalogue import short_name
 from lpakit.errors import InputError, Notice
-from lpakit.facts import CONTROLS, add_controls, load_pairs
+from lpakit.facts import CONTROLS, add_controls, condition_label, load_pairs
 from lpakit.paths import DATA
 
 
@@ -47,3 +48,9 @@ def sample_pairs(per_relation: int = 10, *conditions: str) -> pd.DataFrame:
     pairs = add_controls(load_pairs())
     chosen = pairs[pairs.id.isin(load_pairs(per_relation=per_relation).id)]
     return (chosen[chosen.condition.isin(conditions)] if conditions else chosen).reset_index(drop=True)
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its conditions in words and its models by their short names, ready for a figure."""
+    words = {"condition": condition_label, "model": short_name}
+    return table.assign(**{name: table[name].map(word) for name, word in words.items() if name in table})
