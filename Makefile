@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: lab experiment test lint site
+.PHONY: lab experiment test lint site test-site test-wheel
 
 lab: $(READY)
 	$(BIN)/lpakit lab notebooks $(ARGS)
@@ -21,7 +21,14 @@ lint: $(READY)
 
 site: $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[site]'
-	$(BIN)/python -m tools.site
+	$(BIN)/python -m tools.site $(ARGS)
+
+test-site: site
+	LPAKIT_SITE=site $(BIN)/pytest -n 2 tests/test_site.py
+
+# The built wheel, in a new environment and away from the checkout.
+test-wheel:
+	PYTHON=$(PYTHON) tools/try_wheel.sh
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("lpakit needs Python 3.11 or newer: make PYTHON=python3.11")'

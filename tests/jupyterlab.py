@@ -18,10 +18,12 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 
 @contextmanager
-def browser_page(width=1200, height=1000):
+def browser_page(width=1200, height=1000, **more):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        yield browser.new_page(viewport={"width": width, "height": height})
+        page = browser.new_page(viewport={"width": width, "height": height}, **more)
+        page.set_default_timeout(120_000)
+        yield page
         browser.close()
 
 
@@ -76,7 +78,7 @@ def shut_down(page):
 
 def drawn(explorer):
     """What is on an explorer's canvas, less the identifiers that plotly draws at random."""
-    plot = explorer.locator(".js-plotly-plot")
+    plot = explorer.locator(".js-plotly-plot").last
     plot.locator(".main-svg").first.wait_for(timeout=60_000)
     assert plot.evaluate("plot => plot.data.length"), "the figure is blank"
     return plot.evaluate(
@@ -88,7 +90,7 @@ def drawn(explorer):
 
 def nudge(explorer):
     """Move an explorer's first control with the mouse or the keyboard, and press its button if it has one."""
-    control = explorer.locator(".noUi-handle, select, input[type=checkbox], input[type=text]").first
+    control = explorer.locator(".noUi-handle, select, input[type=checkbox], input[type=text], textarea").first
     control.scroll_into_view_if_needed()
     kind = control.evaluate("element => element.type ?? 'slider'")
     if kind == "slider":
@@ -96,9 +98,9 @@ def nudge(explorer):
         control.press("ArrowLeft" if at_top else "ArrowRight")
     elif kind == "checkbox":
         control.click()
-    elif kind == "text":
+    elif kind in ("text", "textarea"):
         control.fill("Today " + control.input_value())
-        control.press("Enter")
+        control.blur()
     else:
         control.select_option(index=control.evaluate("menu => (menu.selectedIndex + 1) % menu.length"))
     if explorer.locator("button.mod-primary").count():

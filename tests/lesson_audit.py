@@ -48,12 +48,11 @@ def move(explorer, **values):
 
 @contextmanager
 def silenced(explorer):
-    listener = explorer._await_click if explorer.button else explorer.redraw
     for control in explorer.controls.values():
-        control.unobserve(listener, "value")
+        control.unobserve(explorer._moved, "value")
     yield
     for control in explorer.controls.values():
-        control.observe(listener, "value")
+        control.observe(explorer._moved, "value")
 
 
 def sweep(explorer, dear):

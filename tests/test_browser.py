@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(
     not jupyterlab.CHROMIUM and not os.environ.get("LPAKIT_REQUIRE_BROWSER"),
     reason="Chromium is not installed. Put chromium on the PATH, or set CHROMIUM to a Chrome executable.",
 )
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +42,19 @@ def page(address):
         jupyterlab.shut_down(page)
 
 
+@pytest.fixture
+def look(page, tmp_path):
+    """Leaves a screenshot in the test's folder, for a person to look at."""
+    return lambda name: page.screenshot(path=tmp_path / f"{name}.png")
+
+
 def run_cell(source, course, page, address):
     name = f"scratch-{len(list(course.iterdir()))}.ipynb"
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     cells = [nbformat.v4.new_code_cell(source)]
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), course / name)
     jupyterlab.run_all(page, address(name))
+    return name
 
 
 def check_lesson(name, page, address):
@@ -96,7 +104,65 @@ unknown_name
         jupyterlab.redraw(explorers.nth(1), seconds=1)
 
 
-def test_a_reader_loads_a_folder_uploads_facts_and_downloads_the_results(course, page, address, tmp_path):
+SQUARES = """
+import time
+import pandas as pd
+from lpakit import explore, plot
+explore(lambda power=2: {f"{x} to the {power}": x**power for x in (2, 3)}, power=(1, 5))
+"""
+
+
+def test_a_saved_lesson_shows_its_last_figure_without_a_kernel(course, page, address, look):
+    name = run_cell(SQUARES, course, page, address)
+    explorer, note = page.locator(".lpakit-explorer"), page.get_by_text("To bring the controls back")
+    jupyterlab.redraw(explorer)
+    expect(page.locator(".lpakit-still")).to_contain_text("power: 3")
+    expect(note).to_be_hidden()
+    expect(page.get_by_text("2 to the 3").locator("visible=true")).to_have_count(1)
+    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
+
+    page.goto(address(name))  # the kernel is still alive
+    jupyterlab.redraw(explorer)
+    expect(note).to_be_hidden()
+    look("reloaded")
+
+    jupyterlab.shut_down(page)
+    expect(note).to_be_visible()
+    page.goto(address(name))
+    page.get_by_text("model not found").wait_for(state="attached")
+    expect(page.get_by_text("model not found")).to_be_hidden()
+    expect(page.get_by_text("2 to the 3")).to_be_visible()
+    expect(note).to_be_visible()
+    look("reopened")
+
+
+def test_an_interrupt_says_so_and_offers_what_was_finished(course, page, address, look):
+    source = """
+def slow(rows=1):
+    for done in range(1, rows + 1):
+        time.sleep(600 if done == 3 else 0)
+        yield pd.DataFrame({"row": range(done)})
+explore(slow, caption=lambda table: f"{len(table)} done", button="Measure", download="rows", rows=[1, 5])
+"""
+    run_cell(SQUARES + source, course, page, address)
+    explorer = page.locator(".lpakit-explorer")
+    explorer.locator("select").select_option("5")
+    expect(explorer.locator(".lpakit-stale")).to_contain_text("1 done")
+    explorer.get_by_role("button", name="Measure").click()
+    expect(explorer).to_contain_text("2 done")
+    expect(explorer).to_contain_text("Working")
+    page.evaluate("jupyterapp.commands.execute('notebook:interrupt-kernel').then(() => null)")
+    expect(explorer).to_contain_text("Stopped")
+    expect(explorer).not_to_contain_text("Working")
+    with page.expect_download() as download:
+        explorer.get_by_text("Download rows.csv").click()
+    assert list(pd.read_csv(download.value.path()).row) == [0, 1]
+    look("interrupted")
+
+
+def test_a_reader_loads_a_folder_uploads_facts_and_downloads_the_results(
+    course, page, address, tmp_path, look
+):
     first, second = (saved(tiny_model(kind), tmp_path / kind) for kind in ("qwen3", "llama"))
     source = f"""
 from IPython.display import display
@@ -107,23 +173,34 @@ display(chooser, lesson.explore_histogram(chooser))
 """
     run_cell(source, course, page, address)
     page.get_by_label("or any name or folder").fill(second)
-    page.get_by_role("button", name="Load", exact=True).click()
+    page.get_by_label("or any name or folder").press("Enter")
     page.get_by_text(f"{second} is loaded").wait_for()
+    explorer = page.locator(".lpakit-explorer")
 
-    def upload(name, text):
+    def upload(name, text="", size=0):
         (tmp_path / name).write_text(text, encoding="utf-16")
+        if size:
+            os.truncate(tmp_path / name, size)
         with page.expect_file_chooser() as dialog:
             page.get_by_role("button", name="Upload facts").click()
         dialog.value.set_files(tmp_path / name)
 
+    upload("huge.csv", size=201_000_000)
+    expect(explorer).to_contain_text("huge.csv was not uploaded: it has 201 MB, and the limit is 200 MB")
+    look("oversized")
     upload("bad.csv", "prompt;negated_prompt;target\nA is;A is not;\n")
-    expect(page.locator(".lpakit-error")).to_contain_text("target")
+    expect(explorer.locator(".lpakit-error")).to_contain_text("target")
+    expect(explorer.locator(".lpakit-stale")).to_be_visible()
+    rows = "".join(f"C{n} is;C{n} is not;x;{'y' * 100_000}\n" for n in range(65))  # 13 MB
+    upload("large.csv", "prompt;negated_prompt;target;note\n" + rows)
+    expect(explorer).to_contain_text("65 of 65 pairs")
     upload("mine.csv", "Prompt;Negated prompt;Target\n<b>A</b> is;<b>A</b> is not;007\nB is;B is not;=1+1\n")
-    page.get_by_text("2 of 2 pairs measured, from mine.csv").wait_for()
+    expect(explorer).to_contain_text("2 of 2 pairs")
     with page.expect_download() as download:
         page.get_by_text("Download results.csv").click()
     results = pd.read_csv(io.BytesIO(download.value.path().read_bytes()), dtype=str)
     assert list(results.target) == ["007", "'=1+1"] and set(results.model) == {second}
+    look("uploaded")
 
 
 def test_jupyterlab_keeps_its_token_and_listens_on_loopback_only(address):

@@ -1,38 +1,38 @@
 """Build the course and the manual as a static site that needs no network: python -m tools.site [OUT]"""
 
+import argparse
+import json
 import re
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from html import escape
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from plotly.offline import get_plotlyjs
 from sphinx.cmd.build import build_main
 
 from lpakit.paths import NOTEBOOKS
-from lpakit.runs.notebooks import figures_as_html
-from tools.refresh import WIDGET, executed, widgets_of
+from lpakit.plot.theme import PLOTLY
+from tools.refresh import WIDGET, executed, outputs_with
+from tools.stills import DRAW
 
 ROOT = NOTEBOOKS.parent
 SETTINGS = Path(__file__).with_name("sphinx")
-STILL = '<p class="still">A still picture. In JupyterLab this figure has controls.</p>'
-PLOTLY = '<script src="../_static/plotly.js"></script>'  # the theme would load it after the figures
-CONTENTS = """
-```{toctree}
-:hidden:
-:caption: The course
-:glob:
-notebooks/*
-```
-```{toctree}
-:hidden:
-:caption: The manual
-:glob:
-docs/*
-data/README
-```
-"""
+BATCH = [NOTEBOOKS / "experiment.ipynb", NOTEBOOKS / "report.ipynb"]
+PAGES = sorted({*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("extras/*.ipynb")} - {*BATCH})
+BANNER = (
+    "*This is the web edition. Its sliders and menus work, but its code does not run. To change the code, check "
+    "an exercise or use a live model, open the lesson in JupyterLab.*"
+)
+SECTIONS = {"The course": "notebooks/*", "Extras": "notebooks/extras/*", "The manual": "docs/*\ndata/README"}
+CONTENTS = "".join(
+    f"\n```{{toctree}}\n:hidden:\n:caption: {name}\n:glob:\n{files}\n```\n" for name, files in SECTIONS.items()
+)
 
 
 def sphinx_anchor(jupyter_anchor: re.Match[str]) -> str:
@@ -40,35 +40,84 @@ def sphinx_anchor(jupyter_anchor: re.Match[str]) -> str:
     return re.sub(r"[^\w-]", "", jupyter_anchor[0].lower())
 
 
-def write_sources(source: Path) -> None:
+def statements(words: str) -> set[tuple[str, int]]:
+    """'Lemmas 6 and 7' names (Lemma, 6) and (Lemma, 7)."""
+    kinds = "Definition|Lemma|Theorem|Assumption|Equation|Figure"
+    lists = re.findall(rf"({kinds})s?\s+(\d+(?:(?:, | and )\d+)*)", words)
+    return {(kind, int(number)) for kind, numbers in lists for number in re.findall(r"\d+", numbers)}
+
+
+def map_of_the_paper() -> list[tuple[set[tuple[str, int]], str, str]]:
+    """From lesson 0's table: some statements, and the notebook and the anchor of the section that holds them."""
+    text = "\n".join(cell.source for cell in nbformat.read(PAGES[0], 4).cells)
+    rows = re.findall(r"^\|(.*?)\|.*§\d+\]\((.*?)#(.*)\) \|$", text, re.MULTILINE)
+    return [(statements(claimed), name, anchor) for claimed, name, anchor in rows]
+
+
+def indexed(text: str, path: Path) -> str:
+    """An index entry for each statement of the paper, so that a search for it finds its section first."""
+    entries = {anchor: claimed for claimed, name, anchor in map_of_the_paper() if NOTEBOOKS / name == path}
+
+    def with_entries(heading: re.Match[str]) -> str:
+        claimed = sorted(entries.get(heading[1].replace(" ", "-"), ()))
+        return heading[0] + "".join(f"\n\n```{{index}} ! {kind} {number}\n```" for kind, number in claimed)
+
+    return re.sub(r"^## (.*)$", with_entries, text, flags=re.MULTILINE)
+
+
+def as_html(figure: dict[str, Any], more: dict[str, Any]) -> str:
+    """What site.js draws."""
+    content, height = escape(json.dumps({"figure": figure, **more})), figure["layout"].get("height", 450)
+    classes = "lpakit-figure tex2jax_ignore mathjax_ignore"
+    blocked = "<noscript>This figure needs JavaScript.</noscript>"
+    return f'<div class="{classes}" style="min-height:{height}px" data-figure="{content}">{blocked}</div>'
+
+
+def write_page(source: Path, most: int, path: Path) -> None:
+    print(f"Running {path.name}", flush=True)
+    states = source / "static" / "states"
+    call = f"write_states({str(states)!r}, {path.stem!r}, {most})"
+    notebook = executed(path, f"import sys\nsys.path[0] = {str(ROOT)!r}\nfrom tools.states import write_states\n{call}")
+    index = json.loads((states / f"{path.stem}.json").read_text("utf-8"))
+    (states / f"{path.stem}.json").unlink()
+    for output in outputs_with(PLOTLY, notebook):
+        more = index[output.data[WIDGET]["model_id"]] if WIDGET in output.data else {}
+        output.data = {"text/html": as_html(output.data[PLOTLY], more)}
+    for cell in notebook.cells:
+        if cell.cell_type == "code":  # a chooser and an exercise's verdict speak of running the cell
+            checked = "exercise" in cell.metadata.get("tags", [])
+            cell.outputs = [each for each in cell.outputs if not checked and WIDGET not in each.get("data", {})]
+        else:
+            text = re.sub(r'<span class="if-live">.*?</span> ?', "", cell.source, flags=re.DOTALL)
+            cell.source = indexed(re.sub(r"(?<=\.ipynb#)[^)]+", sphinx_anchor, text), path)
+    notebook.cells[0].source = notebook.cells[0].source.replace("\n", f"\n\n{BANNER}\n", 1)
+    nbformat.write(notebook, source / path.relative_to(ROOT))
+
+
+def write_sources(source: Path, most: int) -> None:
     """Laid out as in the checkout, so that relative links hold."""
-    shutil.copytree(SETTINGS, source, dirs_exist_ok=True)
+    shutil.copytree(SETTINGS, source)
+    shutil.copy(DRAW, source / "static")
+    (source / "static" / "states").mkdir()
     (source / "static" / "plotly.js").write_text(get_plotlyjs(), encoding="utf-8")
     for folder in ("docs", "data"):
         shutil.copytree(ROOT / folder, source / folder)
     (source / "README.md").write_text((ROOT / "README.md").read_text("utf-8") + CONTENTS, encoding="utf-8")
-    (source / "notebooks").mkdir()
-    shutil.copy(NOTEBOOKS / "experiment.ipynb", source / "notebooks")
-    for path in sorted(NOTEBOOKS.glob("[0-9]*.ipynb")):
-        print(f"Running {path.name}", flush=True)
-        notebook = executed(path)
-        for output in widgets_of(notebook):
-            del output.data[WIDGET]
-            if output.data["text/plain"].startswith("Explorer"):
-                output.data["text/html"] += STILL
-        figures_as_html(notebook)
-        for cell in notebook.cells:
-            cell.source = re.sub(r"(?<=\.ipynb#)[^)]+", sphinx_anchor, cell.source)
-        notebook.cells.insert(1, nbformat.v4.new_markdown_cell(PLOTLY))
-        nbformat.write(notebook, source / "notebooks" / path.name)
+    (source / "notebooks" / "extras").mkdir(parents=True)
+    shutil.copy(BATCH[0], source / "notebooks")
+    with ProcessPoolExecutor(2) as pool:
+        list(pool.map(partial(write_page, source, most), PAGES))
 
 
 if __name__ == "__main__":
-    out = sys.argv[1] if sys.argv[1:] else "site"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", nargs="?", default="site")
+    parser.add_argument("--states", type=int, default=150, help="settings of each explorer, about (%(default)s)")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         source, built = f"{folder}/source", f"{folder}/built"  # myst-nb leaves files beside `built`
-        write_sources(Path(source))
+        write_sources(Path(source), arguments.states)
         if status := build_main(["--quiet", "--fail-on-warning", "-d", f"{folder}/trees", source, built]):
             sys.exit(status)
-        shutil.copytree(built, out, dirs_exist_ok=True)
-    print("Open", shutil.copy(Path(out, "README.html"), Path(out, "index.html")))
+        shutil.copytree(built, arguments.out, dirs_exist_ok=True)
+    print("Open", shutil.copy(Path(arguments.out, "README.html"), Path(arguments.out, "index.html")))

@@ -16,7 +16,14 @@ async function render({ model, el }) {
   draw();
   carrier.on("change:value", draw);
   const stop = keepDrawn(plot, draw);
+  // A control would still move after its kernel has gone, so the saved still takes over. See canvas.py.
+  const { kernel } = carrier.widget_manager;
+  const watch = setInterval(() => {
+    const gone = !carrier.comm_live || kernel?.isDisposed || kernel?.status === "dead";
+    el.closest(".lpakit-widget")?.classList.toggle("jupyter-widgets-disconnected", Boolean(gone));
+  }, 1000);
   return () => {
+    clearInterval(watch);
     carrier.off("change:value", draw);
     stop();
     plot.querySelectorAll(".js-plotly-plot").forEach(Plotly.purge);

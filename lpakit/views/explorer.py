@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from io import IOBase
 from typing import Any, TypeAlias
 
 import ipywidgets as widgets
@@ -117,7 +118,7 @@ class Explorer(WithStill):
             widgets.Button(description=button, button_style="primary", layout=SPACED) if button else None
         )
         for control in controls.values():
-            control.observe(self._await_click if button else self.redraw, "value")
+            control.observe(self._moved, "value")
         row = list(controls.values())
         if self.button:
             self.button.on_click(self.redraw)
@@ -166,9 +167,12 @@ class Explorer(WithStill):
         self.status.value = status
         (self.picture.add_class if stale else self.picture.remove_class)("lpakit-stale")
 
-    def _await_click(self, _: object) -> None:
-        assert self.button
-        self._mark(paragraph(f"Press {self.button.description} to draw these settings."), stale=True)
+    def _moved(self, change: Any) -> None:
+        """Choosing a file is as good as a click."""
+        if self.button and not isinstance(change.new, IOBase):
+            self._mark(paragraph(f"Press {self.button.description} to draw these settings."), stale=True)
+        else:
+            self.redraw()
 
     def still(self) -> dict[str, Any]:
         """The last figure, with its caption and the settings that it was drawn for."""

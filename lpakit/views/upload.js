@@ -8,8 +8,8 @@ function render({ model, el }) {
   const choose = add("button", { className, textContent: model.get("description"), title: model.get("help") });
   const forget = add("button", { className, textContent: "Remove the file" });
   const note = add("span", { className: "tex2jax_ignore mathjax_ignore" });
-  el.style.cssText += ";display:flex;gap:8px;align-items:center;margin:2px 24px 2px 0;flex-wrap:wrap";
-  choose.style.width = forget.style.width = "auto";
+  el.style.cssText += ";margin:2px 24px 2px 0";
+  choose.style.cssText = forget.style.cssText = "width:auto;margin:2px 8px 2px 0";
   const holding = (name) => {
     note.textContent = name;
     note.classList.remove("lpakit-error");

@@ -10,4 +10,5 @@ nb_execution_mode = "off"  # tools/site.py has run the lessons
 html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["site.css"]
+html_js_files = ["draw.js", "site.js"]
 html_show_copyright = html_copy_source = False

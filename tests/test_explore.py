@@ -1,0 +1,88 @@
+"""`explore`, from the kernel's side. test_browser.py has the reader's."""
+
+import io
+import re
+import warnings
+from base64 import b64decode
+
+import ipywidgets as widgets
+import pandas as pd
+import pytest
+
+from lpakit import InputError, Notice, explore, plot
+from lpakit.views import slider
+
+
+def paths(length, sign=-1.0):
+    return sign * length, sign**2 * length
+
+
+def is_stale(explorer):
+    return "lpakit-stale" in explorer.picture._dom_classes
+
+
+def test_controls_are_written_as_for_interact_and_start_at_the_defaults():
+    def compute(a, c, d, e, f, g, h, b=0.3):
+        return a
+
+    written = {"a": (0, 10), "b": (0.0, 1.0, 0.05), "c": ["x", "y"], "d": True, "e": "text", "f": {"one": 1}}
+    controls = explore(compute, **written, g=slider("gee", 1, 3, 2), h=widgets.fixed(9)).controls
+    values = {name: control.value for name, control in controls.items()}
+    assert values == {"a": 5, "b": 0.3, "c": "x", "d": True, "e": "text", "f": 1, "g": 2}
+    assert controls["b"].step == 0.05 and controls["g"].description == "gee"
+
+
+def test_the_picture_and_its_caption_follow_the_readers_function():
+    right = explore(paths, plot.two_paths, length=(0.0, 2.0), sign=(-1.0, 1.0))
+    wrong = explore(lambda sign=-1.0: (sign, sign), plot.two_paths, sign=(-1.0, 1.0))
+    assert "2 apart" in right.caption.value and "same place" in wrong.caption.value
+    right.controls["sign"].value = 1
+    assert right.result == (1, 1) and "same place" in right.caption.value
+
+
+def test_a_tuple_is_passed_whole_to_a_drawing_of_one_argument():
+    explorer = explore(paths, plot.bars, caption=lambda first, second: f"{first}|{second}", length=[2])
+    assert list(explorer.figure.data[0].x) == [-2, 2] and "-2.0|2.0" in explorer.caption.value
+
+
+@pytest.mark.parametrize(
+    ("controls", "cause"),
+    [({"lenght": (0, 1)}, "length"), ({"length": (1, 0)}, "no control"), ({"length": None}, "no control")],
+)
+def test_a_mistaken_control_is_named(controls, cause):
+    with pytest.raises(InputError, match=cause):
+        explore(paths, **controls)
+
+
+def test_an_error_fades_the_old_figure_and_names_its_settings():
+    explorer = explore(lambda x=1: 1 / x, x=(0, 2))
+    explorer.controls["x"].value = 0
+    assert is_stale(explorer) and "ZeroDivisionError" in explorer.status.value and "x: 1" in explorer.status.value
+    explorer.controls["x"].value = 2
+    assert not is_stale(explorer) and not explorer.status.value and explorer.result == 0.5
+
+
+def test_slow_work_waits_for_its_button():
+    calls = []
+    explorer = explore(lambda x=1: calls.append(x) or x, button="Go", wait=True, x=(0, 2))
+    explorer.controls["x"].value = 2
+    assert calls == [] and "Press Go" in explorer.status.value
+    explorer.button.click()
+    assert calls == [2] and not is_stale(explorer) and not explorer.status.value
+
+
+def test_an_interrupt_keeps_the_finished_rows_for_download():
+    def rows(stop=False):
+        yield pd.DataFrame({"text": ["=1+1"]})
+        if stop:
+            raise KeyboardInterrupt
+
+    explorer = explore(rows, download="rows.csv", stop=False)
+    explorer.controls["stop"].value = True
+    content = b64decode(re.search(r'base64,([^"]*)', explorer.links.value)[1])
+    assert "Stopped" in explorer.status.value and list(pd.read_csv(io.BytesIO(content)).text) == ["'=1+1"]
+
+
+def test_a_notice_joins_the_caption():
+    explorer = explore(lambda: warnings.warn("Not <quite>.", Notice, stacklevel=1) or 1)
+    assert "Not &lt;quite&gt;." in explorer.caption.value

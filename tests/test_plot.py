@@ -1,0 +1,98 @@
+"""The vocabulary of figures shows what it is given, and leaves plotly's settings alone."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lpakit import InputError, plot
+
+EVIL = "<b>$x$</b> %{y}"
+MEANS = pd.DataFrame({"mean": [0.5, 0.2], "low": [0.4, 0.0], "high": [0.7, 0.3]}, index=[EVIL, "007"])
+
+
+def test_importing_and_drawing_changes_no_setting_of_plotly():
+    program = """
+import plotly.io as pio
+settings = lambda: (pio.templates.default, pio.renderers.default, dict(pio.renderers["plotly_mimetype"].config))
+before = settings()
+import lpakit.views.report_card, lpakit.views.theme
+lpakit.plot.bars([1])._repr_mimebundle_()
+assert settings() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_restyling_one_figure_leaves_the_next_as_it_was():
+    before = plot.bars([1]).to_json()
+    plot.bars([1]).layout.template.layout.font.size = 40
+    assert plot.bars([1]).to_json() == before
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: plot.bars(MEANS, title=EVIL, x_title=EVIL),
+        lambda: plot.checks(MEANS.low, [True, False]),
+        lambda: plot.intervals(MEANS, guides={EVIL: 0}),
+        lambda: plot.curves({EVIL: [1, 2]}, y_title=EVIL),
+        lambda: plot.dots([1], [EVIL], groups=[EVIL], texts=[EVIL]),
+        lambda: plot.histogram([1, np.nan], guides={EVIL: 0}),
+        lambda: plot.grid([[1]], [EVIL], [EVIL], text=[[EVIL]]),
+        lambda: plot.table(pd.DataFrame({EVIL: [EVIL]})),
+        lambda: plot.vectors({EVIL: (1, 0)}),
+        lambda: plot.two_paths(1, 2, corners=[EVIL] * 3, edges=[EVIL] * 4),
+        lambda: plot.row(plot.message(EVIL, title=EVIL), plot.bars([1]), title=EVIL),
+    ],
+)
+def test_a_users_text_is_never_markup(draw):
+    shown = str(draw().to_dict())
+    assert "&lt;b&gt;&#36;x&#36;" in shown and "$x$" not in shown and "%{y}" not in shown
+
+
+def test_intervals_reach_from_low_to_high():
+    [dots] = plot.intervals(MEANS).data
+    assert np.subtract(dots.x, dots.error_x.arrayminus) == pytest.approx(MEANS.low)
+    assert np.add(dots.x, dots.error_x.array) == pytest.approx(MEANS.high)
+
+
+def test_marks_follow_their_names_and_not_their_order():
+    bars, marks = plot.bars({"a": 1, "b": 2}, marks={"b": 20, "a": 10}).data
+    assert list(bars.x) == [1, 2] and list(marks.x) == [10, 20]
+
+
+def test_a_histogram_counts_every_finite_value():
+    assert plot.histogram([-1, 0, 1, np.nan], edges=np.linspace(-1, 1, 5)).data[0].y.tolist() == [1, 0, 1, 1]
+
+
+def test_a_row_gives_each_panel_its_own_axes_and_keeps_its_caption():
+    figure = plot.row(plot.bars([1], title="left"), plot.two_paths(1, -1))
+    assert {trace.xaxis for trace in figure.data} == {"x", "x2"}
+    assert figure.layout.xaxis.domain[1] < figure.layout.xaxis2.domain[0]
+    assert figure.layout.meta["caption"] == "The two paths end 2 apart."
+
+
+@pytest.mark.parametrize(
+    ("result", "kind"),
+    [
+        (3.5, "scatter"),
+        (np.True_, "scatter"),
+        ("words", "scatter"),
+        ((1, 2), "bar"),
+        ({"a": 1}, "bar"),
+        (np.arange(50), "scatter"),
+        (np.eye(3), "heatmap"),
+        (np.ones((2, 3, 3)), "heatmap"),
+        (MEANS, "table"),
+    ],
+)
+def test_the_default_drawing_fits_the_result(result, kind):
+    assert plot.auto(result).data[0].type == kind
+
+
+@pytest.mark.parametrize("result", [None, object(), [[1], [1, 2]], np.ones((2, 2, 2, 2)), np.array([1j])])
+def test_a_result_with_no_default_drawing_is_refused_with_the_cure(result):
+    with pytest.raises(InputError, match="drawing function"):
+        plot.auto(result)

@@ -1,0 +1,85 @@
+"""The site that `make site` built, opened from its files in Chromium. LPAKIT_SITE names its folder."""
+
+import os
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import jupyterlab
+from tools.stills import LEGIBILITY
+
+SITE = Path(os.environ.get("LPAKIT_SITE", "site")).resolve()
+PAGES = sorted(str(path.relative_to(SITE)) for path in SITE.glob("notebooks/**/*.html"))
+pytestmark = pytest.mark.skipif(
+    "LPAKIT_SITE" not in os.environ, reason="Building the site takes minutes. `make test-site` runs these tests."
+)
+PHONE = {"width": 390, "height": 800, "has_touch": True, "is_mobile": True}
+DESKTOP = {"width": 1300, "height": 900, "color_scheme": "dark"}
+
+
+def figures(page, name):
+    """A page's figures, once all are drawn."""
+    page.goto((SITE / name).as_uri())
+    page.add_script_tag(path=LEGIBILITY)
+    for figure in page.locator(".lpakit-figure").all():
+        figure.scroll_into_view_if_needed()
+        expect(figure).to_contain_class("drawn", timeout=60_000)
+    return page.locator(".lpakit-figure")
+
+
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_a_slider_moves_the_figure_and_loads_only_its_own_state(screen, tmp_path):
+    with jupyterlab.browser_page(**screen) as page:
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        figure = figures(page, "notebooks/02_gradients_as_features.html").filter(has=page.get_by_role("slider")).first
+        before = jupyterlab.drawn(figure), figure.locator(".words").inner_text()
+        assert not [url for url in asked if "/states/" in url]
+        figure.get_by_role("slider").first.press("End")
+        expect(figure.locator(".words")).not_to_have_text(before[1])
+        expect(figure.locator(".stale")).to_have_count(0)
+        assert jupyterlab.drawn(figure) != before[0] and len([url for url in asked if "/states/" in url]) == 1
+        assert all(url.startswith(("file:", "data:", "blob:")) for url in asked)
+        page.screenshot(path=tmp_path / "moved.png")
+
+
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_every_figure_is_legible_and_no_page_is_wider_than_the_screen(screen):
+    faults = []
+    with jupyterlab.browser_page(**screen) as page:
+        page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))
+        for name in PAGES:
+            for figure in figures(page, name).all():
+                found = figure.evaluate("(figure, dark) => illegible(figure, dark)", screen is DESKTOP)
+                faults += [f"{name}: {fault}" for fault in found]
+            if page.evaluate("document.documentElement.scrollWidth") > screen["width"]:
+                faults.append(f"{name} is too wide")
+    assert len(PAGES) > 13 and not faults, "\n".join(faults)
+
+
+def test_a_swipe_on_a_histogram_scrolls_the_page():
+    with jupyterlab.browser_page(**PHONE) as page:
+        figure = figures(page, "notebooks/00_start_here.html").first
+        figure.evaluate("figure => figure.scrollIntoView({block: 'center', behavior: 'instant'})")
+        before, top = jupyterlab.drawn(figure), page.evaluate("scrollY")
+        area, touch = figure.locator(".nsewdrag").first.bounding_box(), page.context.new_cdp_session(page)
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 8, "touchEnd"]):
+            point = {"x": area["x"] + area["width"] / 2, "y": area["y"] + area["height"] - 10 - 20 * step}
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point] * (kind != "touchEnd")})
+        page.wait_for_function(f"scrollY > {top + 50}", timeout=20_000)
+        assert jupyterlab.drawn(figure) == before
+
+
+@pytest.mark.parametrize(("words", "lesson"), [("Theorem 3", "06_"), ("Theorem 1", "04_"), ("Lemma 3", "03_")])
+def test_a_search_for_a_statement_finds_its_lesson_first(words, lesson):
+    with jupyterlab.browser_page() as page:
+        page.goto(f"{(SITE / 'search.html').as_uri()}?q={words}")
+        assert lesson in page.locator("ul.search li a").first.get_attribute("href")
+
+
+def test_a_live_figure_says_that_it_is_a_still_and_the_prose_asks_for_no_click():
+    with jupyterlab.browser_page() as page:
+        expect(figures(page, "notebooks/07_gradient_alignment.html").first).to_contain_text("needs a live model")
+        prose = " ".join(page.locator("article p").all_inner_texts())
+        assert "press Measure" not in prose and "Run All" not in prose
