@@ -76,4 +76,4 @@ def test_a_saved_answer_that_went_wrong_is_not_used_and_a_readers_file_is_kept(t
     file = tmp_path / "my_answers" / "flip.py"
     file.write_text(changed := file.read_text().replace("AXES = 1", "AXES = 0"))
     assert track().use() is np.transpose and "does not pass" in capsys.readouterr().out
-    assert "left as it is" in track().check(typed(MINE)).message and file.read_text() == changed
+    assert "is kept" in track().check(typed(MINE)).message and file.read_text() == changed

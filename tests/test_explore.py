@@ -57,7 +57,11 @@ def test_a_mistaken_control_is_named(controls, cause):
 def test_an_error_fades_the_old_figure_and_names_its_settings():
     explorer = explore(lambda x=1: 1 / x, x=(0, 2))
     explorer.controls["x"].value = 0
-    assert is_stale(explorer) and "ZeroDivisionError" in explorer.status.value and "x: 1" in explorer.status.value
+    assert (
+        is_stale(explorer)
+        and "ZeroDivisionError" in explorer.status.value
+        and "x: 1" in explorer.status.value
+    )
     explorer.controls["x"].value = 2
     assert not is_stale(explorer) and not explorer.status.value and explorer.result == 0.5
 

@@ -12,7 +12,8 @@ from tools.stills import LEGIBILITY
 SITE = Path(os.environ.get("LPAKIT_SITE", "site")).resolve()
 PAGES = sorted(str(path.relative_to(SITE)) for path in SITE.glob("notebooks/**/*.html"))
 pytestmark = pytest.mark.skipif(
-    "LPAKIT_SITE" not in os.environ, reason="Building the site takes minutes. `make test-site` runs these tests."
+    "LPAKIT_SITE" not in os.environ,
+    reason="Building the site takes minutes. `make test-site` runs these tests.",
 )
 PHONE = {"width": 390, "height": 800, "has_touch": True, "is_mobile": True}
 DESKTOP = {"width": 1300, "height": 900, "color_scheme": "dark"}
@@ -33,7 +34,11 @@ def test_a_slider_moves_the_figure_and_loads_only_its_own_state(screen, tmp_path
     with jupyterlab.browser_page(**screen) as page:
         asked = []
         page.on("request", lambda request: asked.append(request.url))
-        figure = figures(page, "notebooks/02_gradients_as_features.html").filter(has=page.get_by_role("slider")).first
+        figure = (
+            figures(page, "notebooks/02_gradients_as_features.html")
+            .filter(has=page.get_by_role("slider"))
+            .first
+        )
         before = jupyterlab.drawn(figure), figure.locator(".words").inner_text()
         assert not [url for url in asked if "/states/" in url]
         figure.get_by_role("slider").first.press("End")
@@ -66,12 +71,16 @@ def test_a_swipe_on_a_histogram_scrolls_the_page():
         area, touch = figure.locator(".nsewdrag").first.bounding_box(), page.context.new_cdp_session(page)
         for step, kind in enumerate(["touchStart", *["touchMove"] * 8, "touchEnd"]):
             point = {"x": area["x"] + area["width"] / 2, "y": area["y"] + area["height"] - 10 - 20 * step}
-            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point] * (kind != "touchEnd")})
+            touch.send(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point] * (kind != "touchEnd")}
+            )
         page.wait_for_function(f"scrollY > {top + 50}", timeout=20_000)
         assert jupyterlab.drawn(figure) == before
 
 
-@pytest.mark.parametrize(("words", "lesson"), [("Theorem 3", "06_"), ("Theorem 1", "04_"), ("Lemma 3", "03_")])
+@pytest.mark.parametrize(
+    ("words", "lesson"), [("Theorem 3", "06_"), ("Theorem 1", "04_"), ("Lemma 3", "03_")]
+)
 def test_a_search_for_a_statement_finds_its_lesson_first(words, lesson):
     with jupyterlab.browser_page() as page:
         page.goto(f"{(SITE / 'search.html').as_uri()}?q={words}")
@@ -80,6 +89,8 @@ def test_a_search_for_a_statement_finds_its_lesson_first(words, lesson):
 
 def test_a_live_figure_says_that_it_is_a_still_and_the_prose_asks_for_no_click():
     with jupyterlab.browser_page() as page:
-        expect(figures(page, "notebooks/07_gradient_alignment.html").first).to_contain_text("needs a live model")
+        expect(figures(page, "notebooks/07_gradient_alignment.html").first).to_contain_text(
+            "needs a live model"
+        )
         prose = " ".join(page.locator("article p").all_inner_texts())
         assert "press Measure" not in prose and "Run All" not in prose

@@ -31,7 +31,8 @@ BANNER = (
 )
 SECTIONS = {"The course": "notebooks/*", "Extras": "notebooks/extras/*", "The manual": "docs/*\ndata/README"}
 CONTENTS = "".join(
-    f"\n```{{toctree}}\n:hidden:\n:caption: {name}\n:glob:\n{files}\n```\n" for name, files in SECTIONS.items()
+    f"\n```{{toctree}}\n:hidden:\n:caption: {name}\n:glob:\n{files}\n```\n"
+    for name, files in SECTIONS.items()
 )
 
 
@@ -77,7 +78,9 @@ def write_page(source: Path, most: int, path: Path) -> None:
     print(f"Running {path.name}", flush=True)
     states = source / "static" / "states"
     call = f"write_states({str(states)!r}, {path.stem!r}, {most})"
-    notebook = executed(path, f"import sys\nsys.path[0] = {str(ROOT)!r}\nfrom tools.states import write_states\n{call}")
+    notebook = executed(
+        path, f"import sys\nsys.path[0] = {str(ROOT)!r}\nfrom tools.states import write_states\n{call}"
+    )
     index = json.loads((states / f"{path.stem}.json").read_text("utf-8"))
     (states / f"{path.stem}.json").unlink()
     for output in outputs_with(PLOTLY, notebook):
@@ -86,7 +89,9 @@ def write_page(source: Path, most: int, path: Path) -> None:
     for cell in notebook.cells:
         if cell.cell_type == "code":  # a chooser and an exercise's verdict speak of running the cell
             checked = "exercise" in cell.metadata.get("tags", [])
-            cell.outputs = [each for each in cell.outputs if not checked and WIDGET not in each.get("data", {})]
+            cell.outputs = [
+                each for each in cell.outputs if not checked and WIDGET not in each.get("data", {})
+            ]
         else:
             text = re.sub(r'<span class="if-live">.*?</span> ?', "", cell.source, flags=re.DOTALL)
             cell.source = indexed(re.sub(r"(?<=\.ipynb#)[^)]+", sphinx_anchor, text), path)
@@ -112,7 +117,9 @@ def write_sources(source: Path, most: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", nargs="?", default="site")
-    parser.add_argument("--states", type=int, default=150, help="settings of each explorer, about (%(default)s)")
+    parser.add_argument(
+        "--states", type=int, default=150, help="settings of each explorer, about (%(default)s)"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         source, built = f"{folder}/source", f"{folder}/built"  # myst-nb leaves files beside `built`

@@ -23,7 +23,10 @@ def all_values(control: Any) -> list[tuple[str, Any]] | None:
     if isinstance(control, widgets.Checkbox):
         return [("no", False), ("yes", True)]
     if hasattr(control, "options") and not isinstance(control, widgets.SelectMultiple):
-        return [(str(each[0]), each[1]) if isinstance(each, tuple) else (str(each), each) for each in control.options]
+        return [
+            (str(each[0]), each[1]) if isinstance(each, tuple) else (str(each), each)
+            for each in control.options
+        ]
     if not isinstance(control, widgets.IntSlider | widgets.FloatSlider | widgets.FloatLogSlider):
         return None
     values = np.arange(control.min, control.max + control.step / 2, control.step).round(10)
@@ -62,7 +65,9 @@ def describe(explorer: Explorer, folder: Path, most: int) -> dict[str, Any]:
     if explorer.needs_model or not all(options):
         return {"note": drawn_for + STILL.format("a live model" if explorer.needs_model else "typed text")}
     starts = [
-        getattr(control, "index", None) if hasattr(control, "options") else [v for _, v in values].index(control.value)
+        getattr(control, "index", None)
+        if hasattr(control, "options")
+        else [v for _, v in values].index(control.value)
         for control, values in zip(controls, options, strict=True)
     ]
     kinds = [_kind(control) for control in controls]
@@ -85,14 +90,25 @@ def describe(explorer: Explorer, folder: Path, most: int) -> dict[str, Any]:
         script = f'lpakitState("{folder.name}/{number}", {figure}, {words});'
         (folder / f"{number}.js").write_text(script, encoding="utf-8")
     listed = [
-        {"label": control.description, "kind": kind, "values": [values[i][0] for i in kept], "at": kept.index(start)}
+        {
+            "label": control.description,
+            "kind": kind,
+            "values": [values[i][0] for i in kept],
+            "at": kept.index(start),
+        }
         for control, kind, values, kept, start in zip(controls, kinds, options, grid, starts, strict=True)
     ]
     return {"states": folder.name, "controls": listed}
 
 
 def _kind(control: Any) -> str:
-    return "box" if isinstance(control, widgets.Checkbox) else "slider" if "Slider" in type(control).__name__ else "menu"
+    return (
+        "box"
+        if isinstance(control, widgets.Checkbox)
+        else "slider"
+        if "Slider" in type(control).__name__
+        else "menu"
+    )
 
 
 def write_states(folder: str, stem: str, most: int) -> None:

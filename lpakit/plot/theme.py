@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from copy import deepcopy
 from html import escape
 from typing import Any
 
@@ -84,7 +85,7 @@ def as_json(drawn: go.Figure) -> dict[str, Any]:
 def figure(*traces: Any, height: int = 380, **layout: Any) -> go.Figure:
     """A themed figure of the given traces."""
     drawn = Figure(list(traces), {"height": height, "template": {}, **layout})
-    drawn._layout["template"] = _TEMPLATE  # checked once above; checking it again would take most of a redraw
+    drawn._layout["template"] = deepcopy(_TEMPLATE)  # checking it again would take most of a redraw
     return drawn
 
 

@@ -4,6 +4,7 @@ from inspect import Parameter
 from typing import Any
 
 import ipywidgets as widgets
+from traitlets import TraitError
 
 from lpakit.errors import InputError
 
@@ -21,7 +22,7 @@ def as_control(name: str, written: Any, start: Any = Parameter.empty) -> widgets
         if isinstance(written, dict):
             written = list(written.items())
         control = widgets.interactive.widget_from_abbrev(written, start)
-    except (TypeError, ValueError, widgets.widget.TraitError):
+    except (TypeError, ValueError, TraitError):
         control = None
     if control is None:
         raise InputError(

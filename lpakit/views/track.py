@@ -2,18 +2,18 @@
 
 import ast
 import inspect
-import os
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from runpy import run_path
 from typing import Any
 
+from lpakit.errors import InputError, collected_notices
+from lpakit.files import write_own
 from lpakit.views.exercise import Exercise, Verdict
 
 FOLDER = "my_answers"
-HEADER = "# Your answer, saved by its exercise. Checking a new right answer replaces this file.\n"
+HEADER = "# Your answer, saved by its exercise. Later lessons check it again before they use it.\n"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +36,8 @@ class TrackExercise(Exercise):
         if self._passed:
             print(f"Using your {self.name}.")
             return self._passed[0]
-        if self._path.exists():
-            if saved := self._saved():
+        if self._path.is_file():
+            if saved := self._answer_in(self._path.read_bytes()):
                 print(f"Using your {self.name}, from {self._path}.")
                 return saved
             print(f"{self._path} does not pass its check. Solve the exercise again in lesson {self.lesson}.")
@@ -49,29 +49,26 @@ class TrackExercise(Exercise):
         """The extras lie one folder below the lessons, and share their answers."""
         return Path(".." if Path.cwd().name == "extras" else ".", FOLDER, f"{self.name}.py")
 
-    def _saved(self) -> Callable[..., Any] | None:
+    def _answer_in(self, source: bytes) -> Callable[..., Any] | None:
+        """The function that a saved answer defines, if it passes."""
+        scope: dict[str, Any] = {"__name__": "__main__"}
         try:
-            answer = run_path(str(self._path))["answer"]
+            exec(compile(source, self._path.resolve(), "exec"), scope)
+            return scope["answer"] if super().check(scope["answer"]).status == "right" else None
         except Exception:
             return None
-        return answer if super().check(answer).status == "right" else None
 
     def _save(self, answer: Callable[..., Any]) -> str:
         here = "The cells below use it when you run them again"
         try:
-            if os.path.lexists(self._path) and not self._path.read_bytes().startswith(HEADER.encode()):
-                return f"{here}. {self._path} is a file of your own, so it is left as it is."
-            source = "\n".join(
-                [HEADER, *_sources(answer, answer.__name__, set()), f"answer = {answer.__name__}\n"]
-            )
-            self._path.parent.mkdir(exist_ok=True)
-            self._path.write_bytes(source.encode())
-        except (OSError, TypeError, AttributeError) as error:
-            return f"{here}, but it could not be saved for later lessons ({error})."
-        if not self._saved():
-            self._path.unlink()
-            return f"{here}. For later lessons, write it with def, and let it read no data but its arguments."
-        return f"{here}, and later lessons find it in {self._path}."
+            lines = [HEADER, *_sources(answer, answer.__name__, set()), f"answer = {answer.__name__}\n"]
+            if not self._answer_in(source := "\n".join(lines).encode()):
+                raise TypeError("write it with def, and let it read no data but its arguments")
+            with collected_notices() as kept:
+                write_own(self._path.parent, self._path.name, source)
+        except (OSError, TypeError, AttributeError, SyntaxError, InputError) as error:
+            return f"{here}, but it could not be saved for later lessons: {error}."
+        return " ".join([f"{here}, and later lessons read {self._path}.", *kept])
 
 
 def _sources(value: Any, name: str, done: set[str]) -> list[str]:
@@ -83,7 +80,7 @@ def _sources(value: Any, name: str, done: set[str]) -> list[str]:
         return [f"import {value.__name__} as {name}"]
     if not callable(value):
         return [f"{name} = {value!r}"] if isinstance(value, int | float | str) else []
-    if value.__module__ not in ("__main__", "<run_path>"):
+    if value.__module__ != "__main__":
         return [f"from {value.__module__} import {value.__name__} as {name}"]
     source = textwrap.dedent(inspect.getsource(value))
     used = []
