@@ -1,5 +1,14 @@
 """Updates to a model's weights: making them, applying them, and measuring their ripples. See docs/edits.md."""
 
-from lpakit.gradients.edits import edited, ripples, solve_steps
+from lpakit.lazy import declared
 
-__all__ = ["edited", "ripples", "solve_steps"]
+__all__, __getattr__, __dir__ = declared(
+    __name__,
+    checkpoints=["difference"],
+    editors=["editors"],
+    effects=["ripples_of"],
+    search=["mlp_output"],
+    signed=["Reader", "fit_reader", "signed_edits"],
+    steps=["edited", "ripples", "solve_steps"],
+    updates=["applied"],
+)

@@ -1,0 +1,96 @@
+"""What an update does to queries: the change that their gradients predict, beside the real one."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from tqdm import tqdm
+
+from lpakit.editing.updates import Changes, Update, locate, moved, numbers
+from lpakit.errors import InputError
+from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.batches import in_batches
+from lpakit.gradients.borrow import borrowed, standing_in
+from lpakit.gradients.onednn import QuickLinears
+from lpakit.gradients.probe import GradientProbe
+from lpakit.gradients.scoring import score
+from lpakit.gradients.spans import Completion, Span
+
+
+def ripples_of(
+    probe: GradientProbe, update: Update, queries: Mapping[str, Completion], sizes: Sequence[float] = (1.0,)
+) -> pd.DataFrame:
+    """For each size and query, the first-order prediction ⟨∇s, size · update⟩ and the real change in its score.
+
+    The gradient is taken in the update's parameters, whichever the probe measures. The columns are size, query,
+    prompt, target, foil (if any query has one), asked (empty), before, predicted, actual and length.
+    """
+    if not isinstance(queries, Mapping) or not queries:
+        raise InputError("Name the queries, as in {'fact': (prompt, target)}.")
+    return ripple_table(probe, *locate(probe, update), queries, sizes)
+
+
+def ripple_table(
+    probe: GradientProbe,
+    anatomy: Anatomy,
+    changes: Changes,
+    queries: Mapping[str, Completion],
+    sizes: Sequence[float],
+    known: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """`ripples_of`, for changes that have been located. `known` is the prediction at size 1, if it is at hand."""
+    factors = numbers("sizes", sizes, max(1, np.size(sizes)))
+    texts = list(queries.values())
+    spans = probe.encoder.queries(texts)
+    predicted = np.zeros(len(spans)) if known is None else known
+    batches: list[tuple[list[int], Tensor | None]] = []
+
+    def keep(rows: list[int], hidden: Tensor | None) -> None:
+        if known is None:
+            predicted[rows] = _first_order(anatomy, changes, [spans[row] for row in rows], hidden)
+        batches.append((rows, hidden))
+        bar.update(len(rows))
+
+    def scores(stand_ins: Changes) -> np.ndarray:
+        found = np.zeros(len(spans))
+        with standing_in(stand_ins), borrowed(anatomy), QuickLinears():
+            for rows, hidden in batches:
+                found[rows] = score(anatomy, [spans[row] for row in rows], hidden, False).tolist()
+        return found
+
+    with borrowed(anatomy), tqdm(total=len(spans), unit="query", delay=1, disable=not probe.progress) as bar:
+        in_batches(anatomy, [(span,) for span in spans], keep, probe.batch_tokens, False)
+    before = scores({})
+    foils = [text[2] if len(text) == 3 else None for text in texts]
+    length = np.sqrt(sum(change.square().sum().item() for change in changes.values()))
+    tables = []
+    for size in factors:
+        columns = {
+            "size": size,
+            "query": list(queries),
+            "prompt": [text[0] for text in texts],
+            "target": [text[1] for text in texts],
+            **({"foil": foils} if any(foils) else {}),
+            "asked": np.nan,
+            "before": before,
+            "predicted": size * predicted,
+            "actual": scores(moved(changes, size)) - before,
+            "length": abs(size) * length,
+        }
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _first_order(anatomy: Anatomy, changes: Changes, spans: list[Span], hidden: Tensor | None) -> list[float]:
+    """⟨∇s, change⟩ for a whole batch. It is a Jacobian-vector product, so no query's gradient is ever formed."""
+
+    def scores(*values: Tensor) -> Tensor:
+        with standing_in(dict(zip(changes, values, strict=True))):
+            return score(anatomy, spans, hidden)
+
+    values = tuple(weight.value.detach() for weight in changes)
+    with sdpa_kernel(SDPBackend.MATH):  # the product takes a second derivative, which fused attention lacks
+        return torch.autograd.functional.jvp(scores, values, tuple(changes.values()))[1].tolist()

@@ -1,0 +1,105 @@
+"""What real editors do to a fact's negation and neighbours, and which cosines forecast it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from tqdm import tqdm
+
+from lpakit.editing.editors import finetune, lora, rome
+from lpakit.editing.effects import ripples_of
+from lpakit.editing.search import edited_block, mlp_output
+from lpakit.editing.updates import Update
+from lpakit.facts import add_controls, load_pairs
+from lpakit.gradients.probe import GradientProbe
+
+# Each takes a probe, a prompt, a target, a subject and a layer, and changes the same one matrix.
+EDITORS: dict[str, Callable[..., Update]] = {
+    "ROME": rome,
+    "fine-tuning": lambda probe, prompt, target, _, layer: finetune(probe, prompt, target, layer),
+    "LoRA": lambda probe, prompt, target, _, layer: lora(probe, prompt, target, layer),
+}
+
+
+def false_edits(count: int | None = None) -> pd.DataFrame:
+    """A false fact for each built-in relation, or for the first `count`, and five queries that score its target.
+
+    The subject is the relation's first of several words, if it has one, so that it does not lie on the first token.
+    """
+    rows = []
+    for edit, (_, group) in enumerate(add_controls(load_pairs()).groupby("relation", sort=False)):
+        named = group[group.id == group.id[group.subject.str.contains(" ").idxmax()]]
+        fact, second = named.iloc[0], named.set_index("condition")
+        clause = (
+            fact.prompt if fact.prompt.startswith(fact.subject) else fact.prompt[0].lower() + fact.prompt[1:]
+        )
+        prompts = {
+            "fact": fact.prompt,
+            "negation": fact.negated_prompt,
+            "denial": f"It is false that {clause}",
+        }
+        for name in ("paraphrase", "other_subject", "unrelated_prompt"):
+            prompts[name.replace("_", " ")] = second.negated_prompt[name]
+        target = second.negated_target["other_target"]
+        rows += [
+            (edit, fact.relation, fact.subject, name, prompt, target) for name, prompt in prompts.items()
+        ]
+    edits = pd.DataFrame(rows, columns=["edit", "relation", "subject", "query", "prompt", "target"])
+    return edits if count is None else edits[edits.edit < count]
+
+
+def editor_ripples(
+    probe: GradientProbe,
+    edits: pd.DataFrame | None = None,
+    editors: dict[str, Callable[..., Update]] = EDITORS,
+    layer: int | None = None,
+    sizes: Sequence[float] = (0.05, 0.3, 1),
+) -> pd.DataFrame:
+    """Makes each edit with each editor. `edits` is like `false_edits()`: an edit's query "fact" is what it changes.
+
+    The columns are those of `ripples_of`, with `share`, which is a query's actual change over the fact's.
+    """
+    tables = []
+    for edit, rows in tqdm(
+        (false_edits() if edits is None else edits).groupby("edit"), disable=not probe.progress
+    ):
+        queries = {row.query: (row.prompt, row.target) for row in rows.itertuples()}
+        subject = rows.subject.iloc[0]
+        for editor, make in editors.items():
+            table = ripples_of(probe, make(probe, *queries["fact"], subject, layer), queries, sizes)
+            own = table.actual.where(table["query"] == "fact").groupby(table["size"]).transform("first")
+            about = {"edit": edit, "relation": rows.relation.iloc[0], "subject": subject, "editor": editor}
+            tables.append(table.drop(columns="asked").assign(share=table.actual / own, **about))
+    return pd.concat(tables, ignore_index=True)
+
+
+def edit_cosines(
+    probe: GradientProbe, edits: pd.DataFrame | None = None, layer: int | None = None
+) -> pd.DataFrame:
+    """Each query's cosine with its edit's fact: in the probe's weights, and in the edited matrix W in both metrics."""
+    edits = false_edits() if edits is None else edits
+    second = edits.rename(columns={"prompt": "negated_prompt", "target": "negated_target"})
+    pairs = second.query("query != 'fact'").merge(
+        edits.query("query == 'fact'")[["edit", "prompt", "target"]]
+    )
+    block = edited_block(probe, layer)
+    matrix = mlp_output(probe, block)[0].rpartition(f".{block}.")[2]
+    choice = {"layers": block, "modules": matrix, "head": False, "final_norm": False, "metric": "euclidean"}
+    in_w = probe.with_options(**choice).measure(pairs, both_metrics=True)
+    return pairs[["edit", "query"]].assign(
+        cosine=probe.measure(pairs).cosine, cosine_w=in_w.cosine, cosine_whitened=in_w.cosine_whitened
+    )
+
+
+def over_edits(statistic: Callable[..., Any], rows: pd.DataFrame, *columns: str) -> pd.Series:
+    """`statistic` of some columns, under the name mean, with its 95% interval from resampling whole edits."""
+    arrays = [rows.pivot(index="edit", columns="query", values=column).to_numpy() for column in columns]
+
+    def of(chosen: np.ndarray) -> float:
+        return statistic(*(array[chosen].ravel() for array in arrays))
+
+    everyone = np.arange(len(arrays[0]))
+    found = stats.bootstrap([everyone], of, n_resamples=1000, method="percentile", rng=0)
+    return pd.Series([of(everyone), *found.confidence_interval], ["mean", "low", "high"])
