@@ -14,6 +14,7 @@ __all__, __getattr__, __dir__ = declared(
         "untrained",
         "yes_or_no",
     ],
+    editors=["EDITORS", "edit_cosines", "editor_ripples", "false_edits", "over_edits"],
     steps=["SHOULD", "false_facts", "gradient_edits", "worst_misses"],
     cards=["card_shares", "comparison", "report_cards", "slp_report", "worded"],
 )
