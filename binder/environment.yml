@@ -11,7 +11,9 @@ dependencies:
   - huggingface_hub>=1,<3
   - ipykernel>=6.29
   - ipywidgets>=8.1,<9
+  - jinja2>=3.1,<4
   - jupyterlab>=4.3,<5
+  - mistune>=3,<4
   - nbconvert-core>=7.16,<8
   - numpy>=2,<3
   - openpyxl>=3.1,<4

@@ -54,7 +54,14 @@ def typed(source):
     return scope["flip"]
 
 
-MINE = "import numpy as np\nAXES = 1\ndef swap(m):\n    return np.swapaxes(m, 0, AXES)\ndef flip(m):\n    return swap(m)"
+MINE = """
+import numpy as np
+AXES = 1
+def swap(m):
+    return np.swapaxes(m, 0, AXES)
+def flip(m):
+    return swap(m)
+"""
 
 
 def test_a_right_answer_and_its_helpers_reach_a_later_lesson_and_an_extra(tmp_path, monkeypatch, capsys):

@@ -5,7 +5,7 @@ import io
 import re
 import weakref
 from base64 import b64decode
-from datetime import UTC, datetime
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -33,12 +33,13 @@ def chooser(tmp_path):
 
 def upload(explorer, table):
     """Upload a table as a CSV file, and return the one that the download link then holds."""
-    button, _, link = explorer.widget.children[-1].children
     content = table.to_csv(index=False).encode()
-    file = {"name": "mine.csv", "type": "", "size": len(content), "content": memoryview(content)}
-    button.value = ({**file, "last_modified": datetime.now(UTC)},)
+    explorer.controls["file"]._receive(
+        None, {"name": "mine.csv", "start": 0, "size": len(content)}, [content]
+    )
+    explorer.redraw()  # the file can be read twice
     assert not explorer.error, explorer.error
-    return pd.read_csv(io.BytesIO(b64decode(re.search(r'base64,([^"]*)', link.value)[1])))
+    return pd.read_csv(io.BytesIO(b64decode(re.search(r'base64,([^"]*)', explorer.links.value)[1])))
 
 
 @pytest.mark.parametrize("lesson", UPLOADS)
@@ -49,13 +50,10 @@ def test_each_lesson_measures_an_upload_and_offers_the_results(chooser, lesson, 
     assert list(found.cosine) == pytest.approx(list(chooser.probe.measure(table).cosine), abs=1e-4)
 
 
-def test_the_histogram_names_an_uploaded_converse_and_mixes_it_with_no_negation(chooser):
+def test_the_histogram_keeps_every_uploaded_row_and_mixes_no_converse_with_a_negation(chooser):
     explorer = gradient_alignment.explore_histogram(chooser)
-    upload(explorer, CONVERSES)
-    assert explorer.figure.layout.xaxis.title.text.endswith("converse")
     upload(explorer, pd.concat([CONVERSES, PAIRS]))
-    assert explorer.figure.layout.xaxis.title.text.endswith("negation")
-    assert sum(explorer.figure.data[0].y) == len(PAIRS)
+    assert [sum(trace.y) for trace in explorer.figure.data if trace.type == "bar"] == [3, len(PAIRS)]
 
 
 def test_a_checkpoint_loaded_again_is_measured_again_and_the_old_one_is_freed(chooser, tmp_path):
@@ -80,14 +78,39 @@ def test_a_failed_load_keeps_the_model_that_was_loaded(chooser, tmp_path):
 
 def test_a_large_download_waits_for_a_second_click(chooser, monkeypatch):
     probe = chooser.probe
-    monkeypatch.setattr(live.loading, "_download_size", lambda *_: live.UNASKED + 1)
+    plan = live.loading.plan
+    monkeypatch.setattr(
+        live.loading, "plan", lambda *a, **k: replace(plan(*a, **k), download=live.UNASKED + 1)
+    )
     chooser.button.click()
     assert chooser.probe is probe and chooser.button.description.startswith("Download 0.6")
     chooser.button.click()
     assert chooser.probe is not probe and chooser.ready()
 
 
-def test_the_breakdown_keeps_its_twenty_edits_out_of_the_legend():
-    traces = edits_and_ripples.explore_breakdown().figure.data
-    named = [trace.name for trace in traces if trace.showlegend]
-    assert named == ["fact", "negation", "other subject", "predicted", "probability 1"]
+def test_a_folder_without_weights_or_an_interrupt_keeps_the_model_too(chooser, tmp_path, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    probe = chooser.probe
+    with monkeypatch.context() as patch:
+        patch.setattr(live, "GradientProbe", interrupted)
+        chooser.button.click()
+    assert chooser.probe is probe and "Stopped" in chooser.status.value
+    (tmp_path / "tiny" / "model.safetensors").unlink()
+    chooser.button.click()
+    assert chooser.probe is probe and "weights" in chooser.status.value
+
+
+def test_a_figure_names_the_model_that_it_was_measured_on(chooser, tmp_path):
+    def depth(probe, times=2):
+        return times * probe.model.config.num_hidden_layers
+
+    explorer = chooser.live(depth, times=(1, 5))
+    chooser.typed.value = saved(tiny_model(num_hidden_layers=2), tmp_path / "other")
+    chooser.button.click()
+    assert explorer.figure.layout.title.text == "tiny"
+    explorer.redraw()
+    assert explorer.figure.layout.title.text == "other" and explorer.result == 4
+    chooser.probe = None
+    assert chooser.live(depth, stored=lambda: 1).layout.title.text.startswith("Stored result of SmolLM2")

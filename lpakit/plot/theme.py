@@ -54,7 +54,14 @@ _TEMPLATE = go.layout.Template(
         "colorway": COLOURS,
         "xaxis": _AXIS,
         "yaxis": _AXIS,
-        "legend": {"orientation": "h", "x": 0.5, "xanchor": "center", "y": 0, "yref": "container"},
+        "legend": {
+            "orientation": "h",
+            "x": 0.5,
+            "xanchor": "center",
+            "y": 0,
+            "yref": "container",
+            "maxheight": 200,
+        },
         "margin": {"l": 30, "r": 20, "t": 50, "b": 30},
         "hoverlabel": {"namelength": -1},
         "dragmode": False,  # a swipe scrolls the page

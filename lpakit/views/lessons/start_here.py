@@ -1,29 +1,25 @@
-"""The explorers of the start page."""
+"""The explorers of the released start page."""
 
-import plotly.graph_objects as go
-
-from lpakit.catalogue import SMALL, short_name
-from lpakit.runs.reference import stored, stored_negations
-from lpakit.views.explorer import Explorer, choice, slider
-from lpakit.views.pair import pair_figure
-from lpakit.views.results import histogram
+from lpakit import plot, studies
+from lpakit.catalogue import PAPER_MEANS, SMALL, short_name
+from lpakit.views import explore, slider
+from lpakit.views.explorer import Explorer
 
 
 def explore_histogram() -> Explorer:
-    tables = {short_name(model): stored_negations(model) for model in stored().model.unique()}
-
-    def draw(model: str) -> go.Figure:
-        return histogram(tables[model], f"{model}, stored measurements of {len(tables[model])} facts")
-
-    return Explorer(draw, model=choice("model", list(tables)))
+    guides = {"ideal −1": -1} | {f"paper: {short_name(model)}": mean for model, mean in PAPER_MEANS.items()}
+    return explore(
+        studies.stored_negations,
+        lambda table: plot.alignment(table, guides, title=f"{short_name(table.model[0])}, stored"),
+        model={short_name(model): model for model in studies.stored().model.unique()},
+    )
 
 
 def explore_facts() -> Explorer:
-    ranked = stored_negations(SMALL).sort_values("cosine")
-
-    def draw(rank: int) -> tuple[go.Figure, str]:
-        row = ranked.iloc[rank - 1]
-        caption = f"Fact: {row.prompt} {row.target}.\nNegation: {row.negated_prompt} {row.target}."
-        return pair_figure(row, f"{short_name(SMALL)}, stored measurement"), caption
-
-    return Explorer(draw, rank=slider("fact, from the lowest cosine up", 1, len(ranked), len(ranked) // 2))
+    ranked = studies.stored_negations(SMALL).sort_values("cosine")
+    return explore(
+        lambda rank: ranked.iloc[rank - 1],
+        lambda row: plot.pair(row, title=f"{short_name(SMALL)}, stored"),
+        caption=lambda row: f"Fact: {row.prompt} {row.target}.\nNegation: {row.negated_prompt} {row.target}.",
+        rank=slider("fact, from the lowest cosine up", 1, len(ranked), len(ranked) // 2),
+    )
