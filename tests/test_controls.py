@@ -1,13 +1,17 @@
 """Controls, and the intervals that compare them."""
 
+import hashlib
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from lpakit import add_controls, load_pairs
+from lpakit import InputError, add_controls, load_pairs
 from lpakit.errors import Notice
-from lpakit.facts import CONTROLS
-from lpakit.runs.summary import interval, paired_differences
+from lpakit.facts import CONTROLS, condition_label
+from lpakit.facts.controls import Control
+from lpakit.runs.summary import interval, like_with_like, paired_differences
 
 
 @pytest.mark.filterwarnings("error")
@@ -49,6 +53,67 @@ def test_no_control_is_built_that_is_not_what_it_says():
     pairs = pairs.assign(relation="r", subject="A", target=["x", "y"], foil=["y", "x"])
     assert set(add_controls(pairs).condition) == {"negation", "neutral_word"}
     assert set(add_controls(pairs.assign(condition="two_hop")).condition) == {"two_hop"}
+
+
+def test_the_draws_are_those_of_the_first_release_and_a_new_control_leaves_them_alone(monkeypatch):
+    table = add_controls(load_pairs())
+    drawn = "|".join(table.negated_prompt + table.negated_target)
+    assert hashlib.sha256(drawn.encode()).hexdigest()[:16] == "af4092927a68df81"
+
+    def anyone(fact, others, generator):
+        return generator.choice(others.everyone)["negated_prompt"], fact["target"]
+
+    monkeypatch.setattr(
+        "lpakit.facts.controls.CONTROLS", {"new": Control("a new one", "", anyone)} | CONTROLS
+    )
+    more = add_controls(load_pairs())
+    assert (
+        more.negated_prompt[more.condition == "new"].nunique() > 200 and condition_label("new") == "a new one"
+    )
+    pd.testing.assert_frame_equal(more[more.condition != "new"].reset_index(drop=True), table)
+
+
+def test_one_control_can_be_drawn_again():
+    pairs = load_pairs(per_relation=5)
+    changed = add_controls(pairs).compare(again := add_controls(pairs, {"unrelated_prompt": 1})).index
+    assert set(again.condition[changed]) == {"unrelated_prompt"}
+    with pytest.raises(InputError, match="is no control"):
+        add_controls(pairs, {"unrelated": 1})
+
+
+@pytest.mark.filterwarnings("ignore::lpakit.errors.Notice")
+@pytest.mark.parametrize("relations", [["P36", "P19"], ["P527", "P1412"], None])
+def test_without_a_relation_column_an_unrelated_prompt_has_another_template(relations):
+    pairs = load_pairs()
+    pairs = pairs[pairs.relation.isin(relations)] if relations else pairs
+    relation_of = dict(zip(pairs.prompt, pairs.relation, strict=True))
+    table = add_controls(pairs.drop(columns=["relation", "subject"])).query("condition == 'unrelated_prompt'")
+    assert len(table) == len(pairs)
+    assert (table.prompt.map(relation_of) != table.negated_prompt.map(relation_of)).all()
+
+
+def test_a_control_of_some_facts_is_set_against_the_negation_of_those_facts():
+    negation = pd.DataFrame({"id": range(20), "condition": "negation", "cosine": [0.5] * 8 + [0.9] * 12})
+    also = negation[:8].assign(condition="neutral_word", cosine=0.6)
+    whole, part = like_with_like(pd.concat([negation, also, negation.assign(condition="paraphrase")]))
+    assert whole.condition.tolist() == ["negation", "paraphrase"] and set(whole.pairs) == {20}
+    assert part.condition.tolist() == ["negation", "neutral_word"]
+    assert part["mean"].tolist() == pytest.approx([0.5, 0.6])
+
+
+def test_differences_without_controls_say_how_to_get_some():
+    results = load_pairs().assign(cosine=0.5)
+    with pytest.raises(InputError, match="--controls"):
+        paired_differences(results)
+    with pytest.warns(Notice, match="--controls"):
+        assert paired_differences(results.assign(condition="converse"))["mean"].empty
+
+
+def test_the_interval_is_scipys():
+    values = np.random.default_rng(1).normal(size=31)
+    theirs = stats.bootstrap([values], np.mean, method="percentile", n_resamples=2000, batch=100, rng=0)
+    ours = interval(pd.DataFrame({"cosine": values}))
+    assert (ours["low"], ours["high"]) == pytest.approx(tuple(theirs.confidence_interval))
 
 
 def test_the_interval_resamples_whole_relations():

@@ -66,6 +66,17 @@ SAVED = {
     "numbers.jsonl": CLEAN.to_json(orient="records", lines=True)
     .replace('"1984"', "1984")
     .replace('"1.50"', "1.50"),
+    "joined.csv": CSV.partition("It’s called,It’s not called,007")[0]
+    + "\ufeffAnswer,Sentence,Negation\n"
+    + CLEAN[2:][["target", "prompt", "negated_prompt"]].to_csv(index=False, header=False),
+    "aligned.csv": CSV.replace(HEADER, "prompt,     negation, target\n").replace("called,", "called,     "),
+    "renamed.json": json.dumps(
+        CLEAN[:2].to_dict("records")
+        + [
+            {"masked_sentences": [f"{a} [MASK] ."], "masked_negations": [f"{b} [MASK] ."], "obj_label": c}
+            for a, b, c in CLEAN[2:].to_numpy()
+        ]
+    ),
     "table.parquet": CLEAN.to_parquet(),
     "sheet.xlsx": workbook(
         ["My facts"],
@@ -186,6 +197,20 @@ def test_a_file_opened_as_text(tmp_path):
         ("a.csv", HEADER + 'a,not a,b\n"a,not a,b\nc,not c,d\n', "row 3: A quotation mark"),
         ("a.csv", "id," + HEADER + "1,a,not a,b\n1,c,not c,d\n", "row 3: its id '1' is also that of row 2"),
         ("a.csv", (HEADER + "é,not é,b\n").encode() + b"\xe9,not,b\n", "line 3: The encoding is mixed"),
+        ("a.csv", HEADER.strip() + ",\na,not a,Washington, D.C.\n", "row 2: It has more cells"),
+        ("a.csv", HEADER.strip() + ",\na,not a,1,000\n", "row 2: It has more cells"),
+        ("a.csv", HEADER + 'a,not a,"\nc,not c,"\ne,not e,f\n', "row 2: A quotation mark"),
+        ("a.csv", HEADER + '"a,not a,b\nc 12",not c,d\n', "row 2: A quotation mark"),
+        ("a.tsv", (HEADER + 'a,not a,"b\nc,not c,d"\n').replace(",", "\t"), "row 2: A quotation mark"),
+        ("a.csv", HEADER + "a,not a,b\nprompt,neg,target\nc,not c,d\n", "row 3: this is a second header"),
+        ("a.csv", "prompt,negated,target\nIt is,False,b\nIt is not,True,b\n", "row 2: .* not a flag"),
+        ("a.json", '[{"prompt": "It is not", "negated": 1, "target": "b"}]', "record 1: .* not a flag"),
+        ("a.json", '[{"prompt": "a", "prompt": "c", "negation": "not a", "target": "b"}]', "a key twice"),
+        (
+            "a.json",
+            json.dumps([{"prompt": "a", "negation": "not a", "target": "b", n: 0} for n in range(1200)]),
+            "many columns that few rows use",
+        ),
         ("a.csv", "prompt,target\na,b\n", "no column negated_prompt"),
         ("a.csv", "prompt,Prompt,target\na,b,c\n", "two columns called prompt"),
         ("a.csv", "a,not a,b\n", "needs a header"),
@@ -212,6 +237,30 @@ def test_a_file_opened_as_text(tmp_path):
 def test_what_is_ambiguous_names_its_row_and_cause(name, content, message):
     with pytest.raises(InputError, match=message):
         load(name, content)
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        (HEADER.strip() + ",note\na,not a,Washington, D.C.\n", "row 2: A comma"),
+        (HEADER.strip() + ",note\na,not a,b,\n,,,Part two\n", "Left out.*row 3"),
+    ],
+)
+def test_a_row_that_may_be_cut_or_is_dropped_is_named(content, doubt):
+    with pytest.warns(Notice, match=doubt):
+        load("a.csv", content)
+
+
+def test_formatting_without_data_never_reaches_the_slow_parser(monkeypatch):
+    source = zipfile.ZipFile(io.BytesIO(workbook(list(CLEAN), ["a", "not a", "b"], formats=[("XFD2", "0%")])))
+    empty = "".join(f'<row r="{n}" s="1"><c r="A{n}" s="1"/></row>' for n in range(3, 20_000)).encode()
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as saved:
+        for name in source.namelist():
+            saved.writestr(name, source.read(name).replace(b"</sheetData>", empty + b"</sheetData>"))
+    parser, parsed = openpyxl.worksheet._reader.WorkSheetParser, []
+    parse = parser.parse_cell
+    monkeypatch.setattr(parser, "parse_cell", lambda self, cell: parsed.append(cell) or parse(self, cell))
+    assert load("a.xlsx", file.getvalue()).target.tolist() == ["b"] and 0 < len(parsed) < 50
 
 
 def test_limits(tmp_path, monkeypatch):

@@ -3,9 +3,11 @@
 import pandas as pd
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
-from transformers import LlamaConfig, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
 
 from lpakit import GradientProbe, InputError
+from lpakit.catalogue import SMALL
+from lpakit.errors import Notice
 from lpakit.gradients.spans import Encoder
 from lpakit.options import Options
 from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
@@ -48,6 +50,131 @@ def test_a_chat_template_brings_its_own_start_token_and_thinking_is_off():
         "<s>{{ messages[0].content }}{% if enable_thinking is not false %} think{% endif %}"
     )
     assert pieces(tokenizer, "in", "South", prompt_format="chat") == (["<s>", "▁in"], ["▁South"])
+
+
+def split(tokenizer, prompt, target, **options):
+    [span] = encoder(tokenizer, **options).queries([(prompt, target)])
+    return tokenizer.decode(span.ids[: span.start]), tokenizer.decode(span.target)
+
+
+@pytest.fixture(scope="module")
+def smol():
+    return AutoTokenizer.from_pretrained(SMALL)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("prompt", "target", "options", "before", "scored"),
+    [
+        ('It is "[MASK]".', "Paris", {}, 'It is "', "Paris"),
+        ("中国的首都是", "北京", {}, "中国的首都是", "北京"),
+        ("It costs $[MASK]", "50", {"separator": "\n"}, "It costs $", "50"),
+        ("It costs", "50", {}, "It costs", " 50"),
+        ("Where?\n", "Paris", {}, "Where?\n", "Paris"),
+        ("Where?", "Paris", {"separator": "\n"}, "Where?\n", "Paris"),
+        ("It is Par", "is", {"separator": ""}, None, None),
+        ("def f():\n    [MASK]", "return", {}, "def f():\n   ", " return"),
+        ("x = [\n    ", "1", {}, "x = [\n    ", "1"),
+    ],
+)
+def test_the_model_reads_the_text_as_it_was_written(smol, prompt, target, options, before, scored):
+    if before is None:
+        with pytest.raises(InputError, match="' Paris' straddles"):
+            split(smol, prompt, target, **options)
+    else:
+        assert split(smol, prompt, target, **options) == (before, scored)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("prompt_format", ["plain", "chat"])
+def test_a_prompt_that_has_been_through_the_template_is_left_as_it_is(smol, prompt_format):
+    wrapped = smol.apply_chat_template(
+        [{"role": "user", "content": "Where?"}], tokenize=False, add_generation_prompt=True
+    )
+    assert split(smol, "Where?", "Paris", prompt_format="chat") == (wrapped, "Paris")
+    for prompt in (wrapped, wrapped.rstrip()):
+        assert split(smol, prompt, "Paris", prompt_format=prompt_format) == (wrapped, "Paris")
+    assert split(smol, wrapped + "In", "Paris", prompt_format=prompt_format) == (wrapped + "In", " Paris")
+
+
+def test_a_system_prompt_is_given_to_the_template_or_refused(smol):
+    chat = {"prompt_format": "chat", "system_prompt": "Be brief."}
+    assert split(smol, "Where?", "Paris", **chat)[0].startswith("<|im_start|>system\nBe brief.<|im_end|>")
+    for tokenizer, prompt, options, message in [
+        (smol, "Where?", {"system_prompt": "Be brief."}, "needs the chat template"),
+        (smol, "<|im_start|>user\nWhere?<|im_end|>", chat, "opens no reply"),
+        (templated("{{ messages[-1].content }}\n"), "Where?", chat, "drops the system prompt"),
+        (templated("{{ raise_exception('no system role') }}"), "Where?", chat, "no system role"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            split(tokenizer, prompt, "Paris", **options)
+
+
+def templated(template):
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tiny_tokenizer().backend_tokenizer, chat_template=template
+    )
+
+
+def turns(reply, opening, start=""):
+    """A template that writes `reply` before a finished answer, and `opening` before a new one."""
+    each = "{{ '<user>' + m.content + '</user>' if m.role == 'user' else REPLY + m.content + '</bot>' }}"
+    loop = "{% for m in messages %}" + each.replace("REPLY", repr(reply)) + "{% endfor %}"
+    return templated(start + loop + "{% if add_generation_prompt %}{{ " + repr(opening) + " }}{% endif %}")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("reply", "opening"),
+    [
+        ("<bot><|channel|>final<|message|>", "<bot>"),
+        ("<bot><think>\n\n</think>\n\n", "<bot><think>\n"),
+        ("<bot>",) * 2,
+    ],
+)
+def test_the_target_stands_where_the_template_writes_an_answer(reply, opening):
+    assert split(turns(reply, opening), "Hi", "Paris", prompt_format="chat") == (
+        f"<user>Hi</user>{reply}",
+        "Paris",
+    )
+
+
+def test_an_open_thought_is_closed_and_todays_date_is_fixed():
+    with pytest.warns(Notice, match="thought was closed"):
+        before, _ = split(turns("<bot>", "<bot><think>\n"), "Hi", "Paris", prompt_format="chat")
+    assert before.endswith("<bot><think>\n\n</think>\n\n")
+    with pytest.warns(Notice, match="may not be where the answer goes"):
+        split(turns("<bot>", "<bot><|channel|>analysis<|message|>"), "Hi", "Paris", prompt_format="chat")
+    with pytest.warns(Notice, match="fixed at 26 July 2024"):
+        before, _ = split(
+            turns("<bot>", "<bot>", "{{ strftime_now('%d %b %Y') if strftime_now is defined }}"),
+            "Hi",
+            "Paris",
+            prompt_format="chat",
+        )
+    assert before.startswith("26 Jul 2024<user>")
+
+
+def test_an_unknown_token_is_refused_in_a_target_and_named_in_a_prompt():
+    tokenizer = sentencepiece_like(["▁in", "▁South", "▁"])
+    for target in ("北京", "South 京"):
+        with pytest.raises(InputError, match="<unk>"):
+            pieces(tokenizer, "in", target)
+    with pytest.warns(Notice, match="'北京' in a prompt as <unk>"):
+        pieces(tokenizer, "北京 in", "South")
+
+
+@pytest.mark.parametrize("prompt_format", ["plain", "chat"])
+def test_a_subject_is_found_among_the_tokens(smol, prompt_format):
+    found, query = (
+        encoder(smol, prompt_format=prompt_format),
+        ("Niger or Nigeria? Niger, not Nigeria, is", "Niger"),
+    )
+    [span], positions = found.queries([query]), found.subject(*query, "Niger")
+    assert smol.decode(span.ids[: positions.stop]).endswith("? Niger")
+    assert smol.decode(span.ids[positions.start : positions.stop]) == " Niger"
+    with pytest.raises(InputError, match="not in the prompt"):
+        found.subject(*query, "Nige")
 
 
 def test_a_straddling_token_is_refused():

@@ -14,6 +14,7 @@ from lpakit.facts.records import Records, check_cells, key, text, written
 from lpakit.pairs import BLANK, MASK, NEEDED, lead_in
 
 Row = dict[str, str]
+_NO_RELATION = "No relation (a merged cell counts only in its first row)"
 PROMPTS = ("prompt", "negated_prompt", "paraphrase")
 
 
@@ -95,12 +96,10 @@ def to_pairs(
         raise InputError(f"{name}, {_listed(problems)}. Mend or remove these rows.")
     if not any(relations):
         doubtful[_NO_RELATION].clear()
-    for doubt, places in [item for item in doubtful.items() if item[1] and not final][:10]:
-        warnings.warn(f"{name}: {doubt}: {_listed(places)}.", Notice, stacklevel=3)
+    for doubt, places in doubtful.items():
+        if places and not final:
+            warnings.warn(f"{name}: {doubt}: {_listed(places)}.", Notice, stacklevel=3)
     return pd.DataFrame(rows)
-
-
-_NO_RELATION = "No relation (a merged cell counts only in its first row)"
 
 
 def _cells(where: str, record: dict, sheet: bool, name: str = "The pair") -> Row:

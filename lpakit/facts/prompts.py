@@ -3,15 +3,17 @@
 import re
 
 from lpakit.errors import InputError
-from lpakit.pairs import BLANK, LETTER, MASK, UNSPACED, lead_in, mentions
+from lpakit.pairs import BLANK, LETTER, MASK, UNSPACED, mentions
 
-SUBJECT = re.compile(r"\[X\]|(?i:\{subject\}|\[subject\])")
-# Whatever else stands in for missing words. Brackets that follow a name, as in a[i], are code.
+SUBJECT = re.compile(r"\[X\]|(?<!\w)\[x\]|(?i:(?<!\{)\{(?:subject|x)\}|\[subject\]|<subject>)")
+# Whatever stands in for missing words. Brackets that follow a name, as in a[i], are code.
 _SLOT = re.compile(
-    rf"(?<![\])\\])(?<!{LETTER})(?:"
-    r"(?P<sure>\{+\s*\w*\s*\}+|\[(?!INST)[A-Z][A-Z_ ]*\d?\]|<[A-Z_]+>|(?<!_)_{2,}(?!\w)|%s\b|\?{3,}|XXX+\b)"
-    r"|[\[<](?![sbip]>|INST|think)[^\W\d][\w -]*[\]>]|[\[(（][\s.?_…]*[\])）]|\$[a-z]{3,}|[_＿]+(?!\w)|MASK\b)"
-    r"|…+|\.{3,}"
+    rf"""(?<![\])\\]) (?<!{LETTER}) (?:
+        (?P<sure> \{{+ \s* \w* \s* \}}+ | \[ (?!INST|sic) [^\W\d] [\w\ ]* \] | < (?:[A-Z_]+|subject) >
+            | (?<!_) [_＿]{{2,}}+ (?!{LETTER}) | (?<!\S) (?:…+|\.{{3,}}) (?!\S) | %s\b | \?{{3,}} )
+        | < (?![sbip]>|think) [^\W\d] [\w\ -]* > | [\[(（] [\s.?_…]* [\])）] | \$[a-z]{{3,}} | (?:_|MASK|XXX+)\b
+    ) | …+ | \.{{3,}} | \b[^\W_]+ __+\b""",
+    re.VERBOSE,
 )
 _INDENT = re.compile(r"(?: {4}|\t)[ \t]*|  +(?=.*\n\s*\S)")
 
@@ -51,11 +53,9 @@ def make(text: str, target: str, subject: str, doubts: list[str], keep_blank: bo
         raise InputError("has more than one [MASK]")
     if after and not before.strip():
         raise InputError("has no text before [MASK]")
-    # {} might also be the target's place, or one of several different things.
-    braces = before.count("{}") == 1 and (after or words(before.partition("{}")[2]) or subject not in before)
-    parts = (
-        SUBJECT.split(before.replace("{}", "[X]") if braces and subject else before) if subject else [before]
-    )
+    # A lone {} is the subject, unless it ends a prompt that has its subject: then it may be the target's place.
+    lone = before.count("{}") == 1 and (after or words(before.partition("{}")[2]) or subject not in before)
+    parts = SUBJECT.split(before.replace("{}", "[X]") if lone else before) if subject else [before]
     _check_slots("x".join(parts), bool(after), doubts)
     if "{}" in before and len(parts) > 1 and mentions("".join(parts), subject):
         doubts.append("names its subject and also has {}, which was filled with it")
@@ -82,7 +82,7 @@ def _check_slots(text: str, has_blank: bool, doubts: list[str]) -> None:
                 f"has the unfilled slot or unknown blank {slot[0]} (write [MASK] for the target, and [X] with a "
                 "subject in the same row; if it is text, put yes in a column as_written)"
             )
-        doubts.append(f"has {slot[0]}, which may be an unfilled slot but is measured as text")
+        doubts.append("has brackets or a sign that may be an unfilled slot, but is measured as text")
 
 
 def _check_target(prompt: str, target: str, subject: str, doubts: list[str]) -> None:
@@ -96,8 +96,5 @@ def _check_target(prompt: str, target: str, subject: str, doubts: list[str]) -> 
             raise InputError("is a whole sentence with its target in it (write [MASK] where the target goes)")
         if len(found) > len(mentions(subject, bare, re.IGNORECASE)):
             doubts.append("holds its target already, which the model can copy")
-    if (
-        re.search(r"""(?:\s["“«]|[(\[$€£#@/]|\w-|\b[ldLD]['’])$""", prompt)
-        and lead_in(prompt, target) != prompt
-    ):
+    if re.search(r"""(?:\s["“«]|[(\[$€£#@/]|\w-|\b[ldLD]['’])$""", prompt):
         doubts.append("gets a space before its target (write [MASK] there to have none)")

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, takewhile
 
 from lpakit.errors import InputError, Notice
 from lpakit.facts import columns
@@ -11,6 +10,7 @@ from lpakit.facts.encoding import decode
 from lpakit.facts.records import Records, check_cells, check_rows, key
 
 TITLE_ROWS = 50  # how far down a header is looked for
+Body = dict[int, Sequence]  # by row number
 
 
 def is_header(row: Sequence) -> bool:
@@ -25,91 +25,83 @@ def delimited(name: str, content: bytes) -> Records:
     top = [line[:9999] for line in source.split("\n", TITLE_ROWS)[:TITLE_ROWS]]
     for delimiter in ",;\t|":
         if any(is_header(line.split(delimiter)) for line in top):
-            return table(name, _checked(name, list(_split(source, delimiter)), delimiter))
+            return table(name, _split(name, source, delimiter), delimiter)
     raise no_header(name, top)
 
 
-def _split(source: str, delimiter: str) -> Iterator[list[str]]:
-    """Rows of cells, still in their quotes. The csv module would lose the spaces that `_checked` goes by."""
-    row = []
-    for cell, end in re.findall(rf'( *+"(?:[^"]++|"")*+" *+|[^{delimiter}\n]*+)([{delimiter}\n])', source):
-        row.append(cell)
+def _split(name: str, source: str, delimiter: str) -> Iterator[list[str]]:
+    """The csv module cannot both keep a cell's indentation and allow spaces around its quotes."""
+    row, number = [], 1
+    for cell in re.finditer(rf'(?: *+"((?:[^"]++|"")*+)" *+|([^{delimiter}\n]*+))([{delimiter}\n])', source):
+        quoted, bare, end = cell.groups()
+        if bare and bare.lstrip().startswith('"') and bare.count('"') % 2:
+            raise _stray_quote(name, number)
+        row.append(quoted.replace('""', '"') if bare is None else bare)
         if end == "\n":
             yield row
-            row = []
+            row, number = [], number + 1
 
 
-def _checked(name: str, rows: list[list[str]], delimiter: str) -> Iterator[list[str]]:
-    """The rows without their quotes. A stray comma or quote moves the borders of cells, so it is looked for."""
-    header, full, moved = [], 0, []
-    for number, raw in enumerate(rows, 1):
-        row = [cell.strip()[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in raw]
-        if columns.is_header(row, 3) or (not header and is_header(row)):
-            header, titled = raw, max(index + 1 for index, title in enumerate(row) if key(title))
-            padded = any(title.startswith(" ") for title in raw[1:])  # as in "prompt, negation, target"
-            border = re.compile(f"[{delimiter}]" + "(?! )" * (not padded))
-            body = list(takewhile(lambda row: not columns.is_header(row, 3), islice(rows, number, None)))
-            full = min([titled, *(len(row) for row in body if len(row) > 2 and row[0].strip())])
-            may_end_empty = any(len(row) == len(header) and not row[-1].strip() for row in body)
-        elif header and "".join(row).strip():
-            lines = delimiter.join(raw).split("\n")
-            unclosed = any(cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in raw)
-            if unclosed or (
-                len(lines) > 1 and all(len(border.findall(line)) >= full - 1 for line in lines if line)
-            ):
-                raise InputError(
-                    f"{name}, row {number}: A quotation mark is stray or unclosed, and would join cells or rows. "
-                    "Put the cell in quotes, and double the quotes within it."
-                )
-            spaced = [
-                index for index, cell in enumerate(raw) if index and re.match(r' [^\s"]', cell) and not padded
-            ]
-            extra = len(row) > len(header) and (may_end_empty or "".join(row[len(header) :]).strip())
-            if extra or ("".join(row[titled:]).strip() and (spaced or row[titled].isdigit())):
-                raise InputError(
-                    f"{name}, row {number}: It has more cells than the header. Quote text with commas."
-                )
-            if "".join(row[full:]).strip() or (
-                len(spaced) == 1 and titled > 3 and "".join(row[titled - 1 :]).strip()
-            ):
-                moved.append(number)
-            row = [cell.lstrip(" ") if padded and cell in raw else cell for cell in row]
-        yield row
-    if moved:
-        warnings.warn(
-            f"{name}, row {moved[0]}: A comma in its text may have split a cell, and moved the rest along "
-            f"(such rows: {len(moved)}). If so, put that text in quotes.",
-            Notice,
-            stacklevel=2,
-        )
-
-
-_QUOTED = re.compile(r' *+"(?:[^"]++|"")*+" *+')
-
-
-def table(name: str, rows: Iterable[Sequence]) -> Records:
-    """The rows below the header, or below the nearest of several. Cells that have no title are left out."""
-    numbered = enumerate(rows, 1)
-    header = next((row for _, row in islice(numbered, TITLE_ROWS) if is_header(row)), None)
-    if header is None:
-        raise no_header(name, [])
-    records, given, titles = {}, 0, _titles(name, header)
-    for number, row in numbered:
+def table(name: str, rows: Iterable[Sequence], delimiter: str = "") -> Records:
+    """The rows below each header, since files get joined. Cells that have no title are left out."""
+    sections: list[tuple[Sequence, Body]] = []
+    for number, row in enumerate(rows, 1):
         if not any(cell is not None and str(cell).strip() for cell in row):
             continue
-        if columns.is_header(row, 3):  # two files were joined
-            titles = _titles(name, row)
-            continue
-        records[f"row {number}"] = {title: row[n] if n < len(row) else "" for n, title in titles.items()}
-        given += len(row)
-        check_rows(name, len(records))
-        check_cells(name, len(records) * len(titles), given)
+        if columns.is_header(row, 3) if sections else is_header(row):
+            sections.append((row, {}))
+        elif sections and row != sections[-1][0]:
+            sections[-1][1][number] = row
+    if not sections:
+        raise no_header(name, [])
+    records = {}
+    for header, body in sections:
+        titles = {index: title for index, title in enumerate(header) if key(title)}
+        columns.column_names(name, tuple(titles.values()))  # refuses a repeated title
+        check_rows(name, len(records) + len(body))
+        check_cells(name, len(body) * len(titles), sum(map(len, body.values())))
+        if delimiter:
+            _check_borders(name, header, body, delimiter)
+        for number, row in body.items():
+            records[f"row {number}"] = {title: row[n] if n < len(row) else "" for n, title in titles.items()}
     return records
 
 
-def _titles(name: str, header: Sequence) -> dict[int, object]:
-    columns.column_names(name, tuple(filter(key, header)))  # refuses a repeated title
-    return {index: title for index, title in enumerate(header) if key(title)}
+def _check_borders(name: str, header: Sequence, body: Body, delimiter: str) -> None:
+    """A stray comma splits a cell, and a stray quote joins rows. Prose has a space after its commas."""
+    titled = max(index + 1 for index, title in enumerate(header) if key(title))
+    filled = min([titled, *(len(row) for row in body.values() if len(row) > 2)])  # rows may omit last columns
+    may_end_empty = any(len(row) == len(header) and not row[-1].strip() for row in body.values())
+    padded = any(title.startswith(" ") for title in header[1:])  # as in "prompt, negation, target"
+    border = re.compile(f"[{delimiter}]" if padded else f"[{delimiter}](?! )")
+    doubtful = []
+    for number, row in body.items():
+        if padded:
+            row = body[number] = [cell if "\n" in cell else cell.lstrip(" ") for cell in row]
+        lines = delimiter.join(row).strip("\n").split("\n")
+        if len(lines) > 1 and all(len(border.findall(line)) >= filled - 1 for line in lines if line):
+            raise _stray_quote(name, number)
+        split = sum(bool(re.match(r" \S", cell)) for cell in row[1:]) == 1
+        untitled = "".join(row[titled:]).strip()
+        too_long = len(row) > len(header) and (may_end_empty or "".join(row[len(header) :]).strip())
+        if too_long or (untitled and (split or re.fullmatch(r"\d{3}", untitled))):
+            raise InputError(
+                f"{name}, row {number}: It has more cells than the header. Quote text with commas."
+            )
+        if "".join(row[filled:]).strip() or (split and titled > 3 and "".join(row[titled - 1 :]).strip()):
+            doubtful.append(number)
+    if doubtful:
+        message = (
+            f"A comma in its text may have split a cell (such rows: {len(doubtful)}). If so, quote that text."
+        )
+        warnings.warn(f"{name}, row {doubtful[0]}: {message}", Notice, stacklevel=2)
+
+
+def _stray_quote(name: str, number: int) -> InputError:
+    return InputError(
+        f"{name}, row {number}: A quotation mark is stray or unclosed, and would join cells or rows. "
+        "Put the cell in quotes, and double the quotes within it."
+    )
 
 
 def no_header(name: str, lines: Iterable[str]) -> InputError:

@@ -11,6 +11,9 @@ from jinja2 import TemplateError
 from lpakit.errors import InputError
 
 DATE = datetime(2024, 7, 26)  # the day that Llama 3's templates print when they are given none
+# Templates ask strftime_now for the date. transformers lets no function be passed in, so a macro hides it.
+_CODES = "".join(f"|replace('%{code}', '{DATE.strftime('%' + code)}')" for code in "aAbBdeFHIjmMpSTyY")
+_FIXED_CLOCK = "{%- macro strftime_now(form) -%}{{ form|replace('%-', '%')" + _CODES + " }}{%- endmacro -%}"
 _QUESTION, _REPLY = "LpakitQuestion", "LpakitReply"
 _OPEN_THOUGHT = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])(\s*)\Z", re.IGNORECASE)
 
@@ -31,6 +34,8 @@ class Chat:
         opening = self._render(message)
         if self.system_prompt and self.system_prompt.strip() not in opening:
             raise InputError("This chat template drops the system prompt. Put it in the prompt itself.")
+        if "strftime_now" in self.tokenizer.get_chat_template():
+            self.doubts.append(f"The chat template prints the date, which is fixed at {DATE:%d %B %Y}")
         # A finished reply shows where its text goes: after an empty thought, say, or a channel's header.
         finished, reply, _ = self._render(message, _REPLY).rpartition(_REPLY)
         if reply and finished.startswith(opening) and not _OPEN_THOUGHT.search(finished):
@@ -74,19 +79,14 @@ class Chat:
 
     def _render(self, message: str, reply: str | None = None, thinking: bool = False) -> str:
         turns = {"system": self.system_prompt, "user": message, "assistant": reply}
-
-        def today(form: str) -> str:
-            if message != _QUESTION:
-                self.doubts.append(f"The chat template prints the date, which is fixed at {DATE:%d %B %Y}")
-            return DATE.strftime(form)
-
+        template = self.tokenizer.get_chat_template()
         try:
             return self.tokenizer.apply_chat_template(
                 [{"role": role, "content": text} for role, text in turns.items() if text is not None],
                 tokenize=False,
                 add_generation_prompt=reply is None,
                 enable_thinking=thinking,
-                strftime_now=today,
+                chat_template=_FIXED_CLOCK + template if "strftime_now" in template else template,
             )
         except TemplateError as error:
             if reply or message == _QUESTION:

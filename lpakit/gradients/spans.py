@@ -164,10 +164,11 @@ class Encoder:
 
     def _check_known(self, text: str, boundary: int, ids: list[int], offsets: list[tuple[int, int]]) -> None:
         """Text that the tokenizer drops, or reads as its unknown token, would make unlike queries alike."""
-        read: set[int] = set()
+        read, unknown = set[int](), set[int]()
         for piece, (begin, end) in zip(self.tokenizer.convert_ids_to_tokens(ids), offsets, strict=True):
-            if piece not in self._unknown or text[begin:end].strip() == piece:
-                read.update(range(begin, end))
+            is_unknown = piece in self._unknown and text[begin:end].strip() != piece
+            (unknown if is_unknown else read).update(range(begin, end))
+        read -= unknown
         lost = [index for index, letter in enumerate(text) if index not in read and _counts(letter)]
         if lost and lost[-1] >= boundary:
             raise InputError(

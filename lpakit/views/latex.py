@@ -34,7 +34,7 @@ def tabular(rows: pd.DataFrame) -> str:
     numeric = [kind.kind in "iuf" for kind in rows.dtypes]
     cells = [[*map(escape, rows.columns)], *([*map(_cell, row)] for row in rows.itertuples(index=False))]
     longest = [
-        6 if number else max(map(len, map(str, rows[name])), default=0)
+        7 if number else max(map(len, map(str, rows[name])), default=0)
         for name, number in zip(rows, numeric, strict=True)
     ]
     fixed = [0.5 * max(size, *map(len, name.split())) + 0.5 for name, size in zip(rows, longest, strict=True)]

@@ -16,6 +16,7 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 900px; margin: 1em auto;
 table { border-collapse: collapse; font-size: 14px; margin: 1em 0 }
 th, td { padding: 3px 8px; text-align: left; vertical-align: top; border-bottom: 1px solid #ddd }
 td { max-width: 36em; overflow-wrap: break-word }
+@media (max-width: 560px) { table { font-size: 12px } th, td { padding: 3px } }
 .figure { margin: 1.5em 0 } .undrawn { padding: 1em; border: 1px dashed #777; background: #f5f5f5 }
 """
 UNDRAWN = (

@@ -160,7 +160,10 @@ def controls(run: Run) -> list[Any]:
 
 def relations(run: Run) -> list[go.Figure]:
     """All on one scale and in one order, so that models can be compared by eye."""
-    labels = {name: f"{relation['label']} ({name})" for name, relation in builtin_relations().items()}
+    labels = {
+        name: f"{textwrap.shorten(relation['label'], 26, placeholder='…')} ({name})"
+        for name, relation in builtin_relations().items()
+    }
     studied = _rows(run)[_rows(run).condition.isin(_studied(run))]
     limits, figures = [studied.cosine.min() - 0.02, studied.cosine.max() + 0.02], []
     for title, condition, rows in _main_rows(run):
