@@ -112,12 +112,12 @@ def finetune(
     layer: int | None = None,
     *,
     steps: int = 50,
-    rate: float = 1e-3,
+    rate: float | None = None,
 ) -> Update:
     """Adam on the weights that the probe measures or, given a `layer`, on the one matrix that ROME edits there."""
     with torch.inference_mode(False):
         update = {name: torch.zeros_like(value).float() for name, value in _chosen(probe, layer).items()}
-    return _train(probe, (prompt, target), lambda: update, list(update.values()), steps, rate)
+    return _train(probe, (prompt, target), lambda: update, list(update.values()), steps, rate, 0.01)
 
 
 def lora(
@@ -128,7 +128,7 @@ def lora(
     *,
     rank: int = 8,
     steps: int = 50,
-    rate: float = 1e-2,
+    rate: float | None = None,
     seed: int = 0,
 ) -> Update:
     """Trains peft's LoRA layers on the matrices that `finetune` would train, and returns their products B·A."""
@@ -159,7 +159,7 @@ def lora(
     def products() -> Update:
         return {name: adapter.get_delta_weight("default") for name, adapter in adapters.items()}
 
-    return _train(probe, (prompt, target), products, factors, steps, rate)
+    return _train(probe, (prompt, target), products, factors, steps, rate, 0.1)
 
 
 def _chosen(probe: GradientProbe, layer: int | None) -> dict[str, Tensor]:
@@ -184,10 +184,17 @@ def _train(
     update: Callable[[], Update],
     values: list[Tensor],
     steps: int,
-    rate: float,
+    rate: float | None,
+    share: float,
 ) -> Update:
-    """Fits `values`, from which `update` is made, to the target's mean log-probability."""
+    """Fits `values`, from which `update` is made, to the target's mean log-probability.
+
+    Models differ tenfold in the size of their weights, so the default rate is a `share` of their root mean square.
+    """
     anatomy, _ = locate(probe, update())
+    if rate is None:
+        largest = max(anatomy.blocks[anatomy.frozen].parameters(), key=Tensor.numel)
+        rate = share * largest.detach().float().square().mean().sqrt().item()
     rehearse = Rehearsal(anatomy, probe.encoder.queries([fact]), [0])
 
     def loss() -> tuple[Tensor, float]:

@@ -26,12 +26,12 @@ EDITORS: dict[str, Callable[..., Update]] = {
 def false_edits(count: int | None = None) -> pd.DataFrame:
     """A false fact for each built-in relation, or for the first `count`, and five queries that score its target.
 
-    The subject is the relation's first of several words, if it has one, so that it does not lie on the first token.
+    The target is another fact's. Every prompt begins with "Fact:", so that no subject is the first token.
     """
     rows = []
     for edit, (_, group) in enumerate(add_controls(load_pairs()).groupby("relation", sort=False)):
-        named = group[group.id == group.id[group.subject.str.contains(" ").idxmax()]]
-        fact, second = named.iloc[0], named.set_index("condition")
+        fact = group.iloc[0]
+        second = group[group.id == fact.id].set_index("condition")
         clause = (
             fact.prompt if fact.prompt.startswith(fact.subject) else fact.prompt[0].lower() + fact.prompt[1:]
         )
@@ -44,7 +44,8 @@ def false_edits(count: int | None = None) -> pd.DataFrame:
             prompts[name.replace("_", " ")] = second.negated_prompt[name]
         target = second.negated_target["other_target"]
         rows += [
-            (edit, fact.relation, fact.subject, name, prompt, target) for name, prompt in prompts.items()
+            (edit, fact.relation, fact.subject, name, f"Fact: {text}", target)
+            for name, text in prompts.items()
         ]
     edits = pd.DataFrame(rows, columns=["edit", "relation", "subject", "query", "prompt", "target"])
     return edits if count is None else edits[edits.edit < count]
