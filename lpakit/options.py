@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lpakit.errors import InputError
+from lpakit.paths import DATA
 
 
 def _option(default: Any, help: str, *choices: str, repr: bool = True) -> Any:
@@ -115,6 +116,11 @@ def read_texts(corpus: Any) -> tuple[str, ...]:
     if not all(isinstance(text, str) and "\0" not in text for text in texts) or not "".join(texts).strip():
         raise InputError("The corpus must hold text and nothing else. Give a list of texts, or a UTF-8 file.")
     return tuple(text for text in texts if text.strip())
+
+
+def builtin_corpus() -> tuple[str, ...]:
+    """The model-written paragraphs that the whitened metric is fitted on, unless others are given."""
+    return read_texts(DATA / "corpus.txt")
 
 
 def _layers(layers: Any) -> str | tuple[int, ...]:

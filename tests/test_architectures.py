@@ -1,26 +1,13 @@
 """The probe against an independent float64 oracle, on small random models of the real classes."""
 
-import numpy as np
 import pytest
 import torch
 
 from lpakit import GradientProbe, InputError
 from lpakit.errors import Notice
-from lpakit.gradients import taps
+from lpakit.gradients import features
 from lpakit.gradients.anatomy import TESTED
-from tests.tiny import KINDS, PAIRS, oracle, queries_of, saved, tiny_model, tiny_tokenizer
-
-
-def assert_exact(probe, model, **settings):
-    queries = queries_of(PAIRS)
-    scores, gram = oracle(model, probe.tokenizer, queries, **settings)
-    norms = np.sqrt(gram.diagonal())
-    results = probe.measure(PAIRS)
-    np.testing.assert_allclose(results.cosine, (gram / np.outer(norms, norms)).diagonal(1)[::2], atol=2e-5)
-    np.testing.assert_allclose(results[["norm", "negated_norm"]].to_numpy().ravel(), norms, rtol=5e-5)
-    np.testing.assert_allclose(results[["logprob", "negated_logprob"]].to_numpy().ravel(), scores, atol=1e-4)
-    np.testing.assert_allclose(probe.gram(queries), gram, atol=5e-5 * gram.max())
-    np.testing.assert_allclose(probe.scores(queries), scores, atol=1e-4)
+from tests.tiny import KINDS, assert_exact, saved, tiny_model, tiny_tokenizer
 
 
 def test_every_trusted_architecture_is_tested():
@@ -33,7 +20,8 @@ def test_a_saved_checkpoint_is_exact_without_forming_a_gradient(kind, head, tmp_
     model = tiny_model(kind, tied=head != "untied")
     probe = GradientProbe(saved(model, tmp_path), tied_head="separate" if head == "separate" else "shared")
     assert_exact(probe.with_options(method="autograd"), model, shared=head == "shared")
-    monkeypatch.delattr(taps, "autograd_features")
+    monkeypatch.delattr(features, "autograd_features")
+    monkeypatch.delattr(features, "plain_uses")
     assert_exact(probe, model, shared=head == "shared")
 
 
@@ -91,13 +79,9 @@ def test_a_parameter_with_no_shortcut_is_not_skipped():
     assert_exact(GradientProbe(model, tiny_tokenizer()), model)
 
 
-def test_a_shortcut_that_is_wrong_for_a_model_is_noticed():
-    class SquaredRMSNorm(torch.nn.RMSNorm):
-        def forward(self, x):
-            return super().forward(x) * self.weight
-
+def test_a_shortcut_that_is_wrong_for_a_model_is_noticed(monkeypatch):
     model = tiny_model("phi", intermediate_size=48)
-    model.model.layers[-1].input_layernorm = SquaredRMSNorm(32)
+    monkeypatch.setattr("lpakit.gradients.taps._normalized", lambda _, x: x)
     with pytest.warns(Notice, match="Using autograd"):
         probe = GradientProbe(model, tiny_tokenizer())
     assert_exact(probe, model)

@@ -1,6 +1,8 @@
 """What the probe promises besides exactness: order, batching, precision, and a model left as it was."""
 
 import copy
+import weakref
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,8 @@ from hypothesis import strategies as st
 
 from lpakit import GradientProbe, InputError, load_pairs
 from lpakit.errors import Notice
-from lpakit.gradients import prefixes, products
-from tests.tiny import PAIRS, oracle, queries_of, tiny_model, tiny_tokenizer
+from lpakit.gradients import features, onednn, prefixes, products, scoring, tables
+from tests.tiny import PAIRS, assert_exact, oracle, queries_of, tiny_model, tiny_tokenizer
 
 NUMBERS = ["cosine", "cosine_block", "cosine_head", "norm", "negated_norm", "logprob", "negated_logprob"]
 
@@ -20,6 +22,12 @@ NUMBERS = ["cosine", "cosine_block", "cosine_head", "norm", "negated_norm", "log
 @pytest.fixture
 def probe():
     return GradientProbe(tiny_model(), tiny_tokenizer())
+
+
+@pytest.fixture
+def unseen_hooks(monkeypatch):
+    """Lets a test's hooks watch the fast path, which a model with hooks would not take."""
+    monkeypatch.setattr("lpakit.gradients.vetting.HOOKS", ())
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -54,7 +62,7 @@ def test_packing_keeps_each_sequence_and_shares_only_true_prefixes(sequences, wi
     assert prefixes.count_prefixes(sequences) == len(set(owners.values()))
 
 
-def test_frozen_blocks_see_each_prefix_once_without_autograd_and_the_head_only_targets(probe):
+def test_frozen_blocks_see_each_prefix_once_without_autograd_and_the_head_only_targets(probe, unseen_hooks):
     seen, heads = [], []
     block, head = probe.model.model.layers[0], probe.model.lm_head
     block.mlp.register_forward_hook(
@@ -159,7 +167,7 @@ def test_the_model_is_left_as_it_was_found(options, layer, failure):
 
 
 @pytest.mark.parametrize("layer", [0, -1])
-def test_running_out_of_memory_shrinks_the_batch(probe, layer):
+def test_running_out_of_memory_shrinks_the_batch(probe, layer, unseen_hooks):
     pairs = load_pairs()[::10]
     want, room = probe.measure(pairs), 120
 
@@ -175,7 +183,112 @@ def test_running_out_of_memory_shrinks_the_batch(probe, layer):
         probe.measure(pairs[:1])
 
 
-def test_a_gram_matrix_that_cannot_fit_is_refused(probe, monkeypatch):
-    monkeypatch.setattr("lpakit.gradients.memory.available", lambda _: 1000)
-    with pytest.raises(InputError, match="Give fewer"):
-        probe.gram(queries_of(PAIRS))
+@pytest.mark.parametrize("room", [tables.HELD, 0])
+def test_cosines_equal_the_oracle_however_few_features_are_held(room, monkeypatch):
+    monkeypatch.setattr(tables, "HELD", room)
+    probe, queries = GradientProbe(tiny_model(), tiny_tokenizer(), batch_tokens=24), queries_of(PAIRS)
+    _, gram = oracle(probe.model, probe.tokenizer, queries)
+    want = gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
+    np.testing.assert_allclose(probe.cosines(queries), want, atol=2e-5)
+    np.testing.assert_allclose(probe.cosines(queries[:3], against=iter(queries)), want[:3], atol=2e-5)
+    np.testing.assert_allclose(probe.cosines(queries, against=queries[7:]), want[:, 7:], atol=2e-5)
+    assert probe.cosines(queries, against=[]).shape == (10, 0)
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_the_longer_list_is_never_held(probe, swapped, monkeypatch):
+    alive, most, features_of = weakref.WeakSet(), [], features.features_of
+
+    def counted(*arguments):
+        scores, found = features_of(*arguments)
+        alive.add(next(iter(found.values())).g)
+        most.append(len(alive))
+        return scores, found
+
+    monkeypatch.setattr("lpakit.gradients.probe.features_of", counted)
+    probe.batch_tokens, lists = 40, [[("It is", "the")], queries_of(load_pairs()[:15])]
+    probe.cosines(*lists[:: -1 if swapped else 1])
+    assert len(most) > 10 and max(most) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"layers": [1], "modules": "mlp.down_proj", "head": False}, r"1\.mlp\.down_proj"),
+        ({"layers": "0,2", "modules": ["self_attn", "up_proj"]}, r"[02]\.(self_attn|mlp\.up_proj)|lm_head"),
+        (
+            {"modules": "input_layernorm,q_norm.weight", "head": False, "tied_head": "shared"},
+            r"3.*(input_l|q_n)",
+        ),
+        ({"modules": "head"}, "lm_head"),
+    ],
+)
+@pytest.mark.parametrize("method", ["fast", "autograd"])
+def test_any_modules(probe, options, names, method):
+    assert_exact(probe.with_options(method=method, **options), probe.model, PAIRS[1:3], names=names)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"modules": "mlp,c_proj"}, "'c_proj', which is not among .* mlp.down_proj"),
+        ({"modules": "head", "head": False}, "not among"),
+        ({"modules": "proj"}, "not among"),
+        ({"modules": []}, "not understood"),
+        ({"modules": "trainable,mlp"}, "one or the other"),
+        ({"head": "no"}, "True or False"),
+        ({"damping": 0}, "above 0"),
+        ({"corpus": "Some text."}, "list of texts"),
+        ({"corpus": [" "]}, "must hold text"),
+        ({"revision": "main"}, "a name or a folder"),
+    ],
+)
+def test_bad_choices_are_refused(probe, options, message):
+    with pytest.raises(InputError, match=message):
+        probe.with_options(**options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("qwen3_moe", {"tied_head": "shared"}), ("gpt2", {"layers": "all"}), ("qwen3", {"method": "autograd"})],
+)
+def test_token_products_add_up_to_the_inner_product(kind, options):
+    probe, pair = GradientProbe(tiny_model(kind), tiny_tokenizer(), **options), queries_of(PAIRS[2:3])
+    table = probe.token_products(*pair)
+    assert table.to_numpy().sum() == pytest.approx(probe.gram(pair)[0, 1], rel=1e-4)
+    assert list(table.columns) == sum(probe.tokens(*pair[1]), [])[:-1]
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_each_token_product_is_that_of_two_tokens_shares_of_the_gradient(hooked):
+    model, pair, shares = tiny_model(), queries_of(PAIRS[2:3]), []
+    if hooked:
+        model.model.layers[2].register_forward_hook(lambda _, __, output: output * 2)
+    table = GradientProbe(model, tiny_tokenizer(), layers=1, modules="down_proj").token_products(*pair)
+
+    def keep(_, args, output):
+        output.register_hook(lambda g: shares.append((g[0, :-1, :, None] * args[0][0, :-1, None]).flatten(1)))
+
+    model.lm_head.register_forward_hook(keep)
+    model.model.layers[1].mlp.down_proj.register_forward_hook(keep)
+    oracle(model, tiny_tokenizer(), pair, layers=[1])
+    want = (shares[0] @ shares[2].T + shares[1] @ shares[3].T).detach()
+    np.testing.assert_allclose(table, want, atol=1e-5 * want.max())
+
+
+def test_a_very_long_query_is_exact_or_refused_at_once(monkeypatch):
+    model = tiny_model(num_hidden_layers=2, max_position_embeddings=4096)
+    pairs = pd.concat([PAIRS[:1].assign(prompt=" ".join(["city of"] * 550)), PAIRS[1:2]])
+    probe = GradientProbe(model, tiny_tokenizer())
+    assert len(probe.tokens(*queries_of(pairs)[0])[0]) > scoring.LONG
+    assert_exact(probe, model, pairs)
+    monkeypatch.setattr("lpakit.gradients.memory.available", lambda _: 10**7)
+    with pytest.raises(InputError, match=r"A query of 1,1\d\d tokens needs about"):
+        probe.measure(pairs)
+
+
+@pytest.mark.parametrize("broken", [lambda x, weight: x @ weight.T * 1.001, lambda x: x])
+def test_onednn_is_not_used_unless_its_trial_product_is_right(probe, broken, monkeypatch):
+    monkeypatch.setattr(onednn, "product", broken)
+    monkeypatch.setattr(onednn, "works", cache(onednn.works.__wrapped__))
+    assert_exact(probe, probe.model, PAIRS[:1])

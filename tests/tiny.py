@@ -1,8 +1,10 @@
 """Small random models of the real classes, a tokenizer for them, and an oracle that shares no code with lpakit."""
 
 import copy
+import re
 from functools import cache
 
+import numpy as np
 import pandas as pd
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -76,26 +78,49 @@ def saved(model, folder, **how):
     return str(folder)
 
 
-def oracle(model, tokenizer, queries, shared=False, layers=(-1,), final_norm=False):
+def oracle(model, tokenizer, queries, **choice):
     """Scores and the Gram matrix, by a full forward pass and .backward() on a float64 copy of the model."""
+    _, scores, gradients = oracle_gradients(model, tokenizer, queries, **choice)
+    stacked = torch.cat([gradient.flatten(1) for gradient in gradients.values()], 1)
+    return scores, (stacked @ stacked.T).numpy()
+
+
+def oracle_gradients(model, tokenizer, queries, shared=False, layers=(-1,), final_norm=False, names=None):
+    """The copy, the scores, and each chosen parameter's gradients by its name. `names` is a regular expression."""
     model = copy.deepcopy(model).double().eval().requires_grad_(True)
     model.config._experts_implementation = "eager"
     head = model.get_output_embeddings()
-    if not shared:
+    if not shared and head.weight is model.get_input_embeddings().weight:
         head.weight = torch.nn.Parameter(head.weight.detach().clone())
-    blocks = next(module for module in model.modules() if isinstance(module, torch.nn.ModuleList))
-    parts = [head, *(blocks[layer] for layer in layers), *([model.model.norm] if final_norm else [])]
+    if names:
+        values = {name: value for name, value in model.named_parameters() if re.search(names, name)}
+    else:
+        trunk = model.get_decoder()
+        blocks = next(module for module in trunk.modules() if isinstance(module, torch.nn.ModuleList))
+        parts = [head, *(blocks[layer] for layer in layers), *([trunk.norm] if final_norm else [])]
+        called = {value: name for name, value in model.named_parameters(remove_duplicate=False)}
+        values = {called[value]: value for part in parts for value in part.parameters()}
     scores, features = [], []
     for prompt, target in queries:
         ids, start = tokenizer(f"{prompt} {target}").input_ids, len(tokenizer(prompt).input_ids)
-        logprobs = model(torch.tensor([ids]), use_cache=False).logits[0].double().log_softmax(-1)
-        score = sum(logprobs[i - 1, ids[i]] for i in range(start, len(ids)))
-        values = [value for part in parts for value in part.parameters()]
-        gradients = torch.autograd.grad(score, values, materialize_grads=True)
+        logits = model(input_ids=torch.tensor([ids]), use_cache=False).logits[0, -len(ids) :]
+        score = sum(logits[i - 1].double().log_softmax(-1)[ids[i]] for i in range(start, len(ids)))
+        features.append(torch.autograd.grad(score, list(values.values()), materialize_grads=True))
         scores.append(score.item())
-        features.append(torch.cat([gradient.flatten() for gradient in gradients]))
-    stacked = torch.stack(features)
-    return torch.tensor(scores).numpy(), (stacked @ stacked.T).numpy()
+    gradients = dict(zip(values, map(torch.stack, zip(*features, strict=True)), strict=True))
+    return model, np.array(scores), gradients
+
+
+def assert_exact(probe, model, pairs=PAIRS, **choice):
+    queries = queries_of(pairs)
+    scores, gram = oracle(model, probe.tokenizer, queries, **choice)
+    norms = np.sqrt(gram.diagonal())
+    results = probe.measure(pairs)
+    np.testing.assert_allclose(results.cosine, (gram / np.outer(norms, norms)).diagonal(1)[::2], atol=2e-5)
+    np.testing.assert_allclose(results[["norm", "negated_norm"]].to_numpy().ravel(), norms, rtol=5e-5)
+    np.testing.assert_allclose(results[["logprob", "negated_logprob"]].to_numpy().ravel(), scores, atol=1e-4)
+    np.testing.assert_allclose(probe.gram(queries), gram, atol=5e-5 * gram.max())
+    np.testing.assert_allclose(probe.scores(queries), scores, atol=1e-4)
 
 
 def queries_of(pairs):

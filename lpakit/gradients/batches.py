@@ -1,6 +1,7 @@
 """Feeds groups of queries through the model within a budget of tokens, which shrinks if memory runs out."""
 
 import gc
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -10,8 +11,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from lpakit.errors import InputError, Notice
+from lpakit.gradients import memory
 from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.prefixes import can_share, frozen_states
+from lpakit.gradients.scoring import LONG
 from lpakit.gradients.spans import Span
 
 Group = tuple[Span, ...]  # queries that go through the measured blocks together, such as a pair
@@ -36,11 +39,13 @@ def in_batches(
 
     `alone` asks for one group at a time. Returns the budget, less any cuts.
     """
+    for span in (span for group in groups for span in group if len(span.inputs) > LONG):
+        _require_room(anatomy, span)
     pending = dict.fromkeys(sorted(range(len(groups)), key=groups.__getitem__))  # like prefixes together
     while pending:
         chunk = next(_fill(list(pending), lambda n: sum(len(span.inputs) for span in groups[n]), budget))
         try:
-            for numbers in _work_through(anatomy, groups, chunk, work, budget, alone):
+            for numbers in _work_through(anatomy, groups, chunk, work, budget, alone or bool(anatomy.plain)):
                 for number in numbers:
                     del pending[number]
             continue
@@ -59,6 +64,22 @@ def in_batches(
             f"The GPU ran out of memory. Going on with {budget} tokens a batch.", Notice, stacklevel=4
         )
     return budget
+
+
+def _require_room(anatomy: Anatomy, span: Span) -> None:
+    """Refuses a long query whose activations, attention and logits would not fit, by a rough count."""
+    config, tokens = anatomy.model.config.get_text_config(), len(span.ids)
+    head = anatomy.model.get_output_embeddings().weight
+    # Fused attention holds at most a mask. Eager attention holds each head's weights, before and after softmax.
+    squares = 2 * getattr(config, "num_attention_heads", 0) if config._attn_implementation == "eager" else 0
+    block = 40 * head.shape[1] * tokens + (squares + 1) * tokens**2
+    logits = len(head) * (4 * len(span.target) + 3 * tokens * bool(anatomy.plain))
+    needed = 4 * (block * (1 + len(anatomy.blocks) - anatomy.frozen) + logits)
+    if needed > (free := memory.available(anatomy.weights[-1].value.device)):
+        raise InputError(
+            f"A query of {tokens:,} tokens needs about {memory.gb(needed)}, and {memory.gb(free)} is free. "
+            "Shorten it, or measure fewer and later layers."
+        )
 
 
 def _fill(numbers: list[int], cost: Callable[[int], float], budget: float) -> Iterator[list[int]]:
@@ -95,6 +116,8 @@ def _work_through(
     def load(number: int) -> float:
         """The share of a batch that a group takes."""
         targets, tokens = shape(number)
+        if tokens > LONG:
+            return math.inf
         logits = len(head) * (targets + tokens * anatomy.shared)
         return len(groups[number]) * max(
             logits / LOGITS / room, tokens * width / STATES / room, tokens / budget

@@ -5,14 +5,13 @@ oneDNN, is as exact.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-
-PRESENT = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 class QuickLinears(TorchFunctionMode):
@@ -21,23 +20,51 @@ class QuickLinears(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        return (_linear if func is F.linear and PRESENT else func)(*args, **kwargs or {})
+        if func is F.linear:
+            return self.linear(*args, **kwargs or {})
+        if func is torch.addmm and not kwargs and args[0].ndim == 1:  # GPT-2's Conv1D
+            return self.linear(args[1], args[2], args[0], transposed=True)
+        return func(*args, **kwargs or {})
+
+    def linear(
+        self, input: Tensor, weight: Tensor, bias: Tensor | None = None, transposed: bool = False
+    ) -> Tensor:
+        wanted = weight.requires_grad and not isinstance(weight, nn.Parameter)
+        matrix = weight.T if transposed else weight
+        fits = all(
+            x.is_cpu and x.dtype == torch.float32 and x.numel() and x.ndim > 1 for x in (input, matrix)
+        )
+        if wanted or not fits or not works():
+            return F.linear(input, matrix, bias)
+        output = _Product.apply(input, matrix.detach())
+        return output if bias is None else output + bias
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    fits = all(x.is_cpu and x.dtype == torch.float32 and x.numel() and x.ndim > 1 for x in (input, weight))
-    if not fits or (weight.requires_grad and not isinstance(weight, nn.Parameter)):
-        return F.linear(input, weight, bias)
-    output = _Product.apply(input, weight.detach())
-    return output if bias is None else output + bias
+def product(input: Tensor, weight: Tensor) -> Tensor:
+    """input @ weightᵀ."""
+    return torch.ops.mkldnn._linear_pointwise(input, weight, None, "none", [], "")
+
+
+@cache
+def works() -> bool:
+    """The operator is private to torch, so it must first get a product right, in both layouts of a weight."""
+    x, weight = torch.arange(2 * 24 * 40, dtype=torch.float32, device="cpu").sin().view(2, 24, 40)
+    wanted = (x.double() @ weight.double().T).float().view(2, 12, 24)
+    try:
+        return torch.backends.mkl.is_available() and all(
+            torch.allclose(product(x.view(2, 12, 40), layout), wanted, rtol=0, atol=2e-5)
+            for layout in (weight, weight.T.contiguous().T)
+        )
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, input: Tensor, weight: Tensor) -> Tensor:
         context.weight = weight
-        return torch.ops.mkldnn._linear_pointwise(input, weight, None, "none", [], "")
+        return product(input, weight)
 
     @staticmethod
     def backward(context: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.mkldnn._linear_pointwise(grad, context.weight.T, None, "none", [], ""), None
+        return _Product.apply(grad, context.weight.T), None

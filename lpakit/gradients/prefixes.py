@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.onednn import QuickLinears
-from lpakit.gradients.scoring import padded, run
+from lpakit.gradients.scoring import LONG, Done, padded, run
 
 Tokens = tuple[int, ...]
 
@@ -30,10 +30,11 @@ def count_prefixes(sequences: Sequence[Tokens]) -> int:
 
 def can_share(anatomy: Anatomy, longest: int) -> bool:
     """A tree needs a mask of our own, which replaces any sliding window, and which flash attention ignores."""
-    config = anatomy.model.config
-    window = getattr(config, "sliding_window", None) or longest
+    config = anatomy.model.config.get_text_config()
+    window = getattr(config, "sliding_window", None) or LONG
     maskable = config._attn_implementation in ("sdpa", "eager")
-    return anatomy.tested and anatomy.frozen > 0 and maskable and longest <= window
+    trusted = anatomy.tested and not anatomy.plain
+    return trusted and anatomy.frozen > 0 and maskable and longest <= min(window, LONG)
 
 
 def pack(
@@ -61,14 +62,10 @@ def pack(
     return rows, paths
 
 
-class _Done(Exception):
-    """Ends a forward pass at the first block that is not frozen."""
-
-
 def frozen_states(anatomy: Anatomy, sequences: Sequence[Tokens]) -> dict[Tokens, Tensor]:
     """For each sequence, what the frozen blocks make of it: [token, width]."""
     # Attention costs the square of a row's width, so rows are short next to the model's own width.
-    rows, paths = pack(sequences, max(96, anatomy.model.config.hidden_size // 8))
+    rows, paths = pack(sequences, max(96, anatomy.model.config.get_text_config().hidden_size // 8))
     ids = padded(rows)
     positions = torch.zeros_like(ids)
     visible = torch.eye(ids.shape[1], dtype=torch.bool).repeat(len(ids), 1, 1)
@@ -81,8 +78,8 @@ def frozen_states(anatomy: Anatomy, sequences: Sequence[Tokens]) -> dict[Tokens,
 
     def stop(_: object, args: tuple) -> None:
         states.update({sequence: args[0][row, columns] for sequence, (row, columns) in paths.items()})
-        raise _Done
+        raise Done
 
-    with anatomy.blocks[anatomy.frozen].register_forward_pre_hook(stop), suppress(_Done), QuickLinears():
+    with anatomy.blocks[anatomy.frozen].register_forward_pre_hook(stop), suppress(Done), QuickLinears():
         run(anatomy, ids, position_ids=positions, attention_mask=mask)
     return states

@@ -1,10 +1,13 @@
 """Inner products of gradients, held either as token factors or whole."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from lpakit.gradients.anatomy import Weight
 
 CHUNK = 1 << 18  # numbers widened to float64 at a time
 
@@ -20,10 +23,21 @@ class Factored:
     a: Tensor
     g: Tensor
     expert: Tensor | None = None
+    transposed: bool = False  # whether the weight is stored as [inputs, outputs]
+
+    def formed(self, shape: torch.Size) -> Iterator[Tensor]:
+        """Each query's whole gradient in turn, in the weight's shape."""
+        for number, (a, g) in enumerate(zip(self.a, self.g, strict=True)):
+            if self.expert is None:
+                yield (a.T @ g if self.transposed else g.T @ a).view(shape)
+            else:
+                routed = [self.expert[number] == expert for expert in range(shape[0])]
+                yield torch.stack([g[tokens].T @ a[tokens] for tokens in routed])
 
 
 Formed = list[Tensor]  # one whole gradient for each query
 Gradients = Factored | Formed
+Features = dict[Weight, Gradients]
 
 
 def size(gradients: Gradients) -> int:
@@ -41,15 +55,22 @@ def wide(tensor: Tensor) -> Tensor:
 def inner(left: Gradients, right: Gradients, groups: int = 1) -> Tensor:
     """Split each side's queries into equal groups, and multiply within them: [group, left, right], float64."""
     if isinstance(left, Factored) and isinstance(right, Factored):
-        return _token_products(left, right, groups).cpu()
-    assert isinstance(left, list) and isinstance(right, list)
+        terms = token_terms(left, right, groups)
+        return (
+            terms.unflatten(2, (-1, right.a.shape[1])).unflatten(1, (-1, left.a.shape[1])).sum((2, 4)).cpu()
+        )
+    if isinstance(left, Factored):
+        return inner(right, left, groups).mT
+    if isinstance(right, Factored):
+        assert groups == 1
+        return torch.cat([inner(left, [one]) for one in right.formed(left[0].shape)], 2)
     m, n = len(left) // groups, len(right) // groups
     blocks = [_dots(left[i * m :][:m], None if left is right else right[i * n :][:n]) for i in range(groups)]
     return torch.stack(blocks).cpu()
 
 
-def _token_products(left: Factored, right: Factored, groups: int) -> Tensor:
-    """⟨Σ g ⊗ a, Σ g′ ⊗ a′⟩ is the sum, over pairs of tokens, of (g · g′)(a · a′)."""
+def token_terms(left: Factored, right: Factored, groups: int = 1) -> Tensor:
+    """(g · g′)(a · a′) for each pair of tokens in a group. Their sum is ⟨Σ g ⊗ a, Σ g′ ⊗ a′⟩."""
 
     def dots(x: Tensor, y: Tensor) -> Tensor:
         x, y = x.reshape(groups, -1, x.shape[-1]), y.reshape(groups, -1, y.shape[-1])
@@ -58,7 +79,7 @@ def _token_products(left: Factored, right: Factored, groups: int) -> Tensor:
     terms = dots(left.a, right.a) * dots(left.g, right.g)
     if left.expert is not None and right.expert is not None:
         terms *= (left.expert.reshape(groups, -1, 1) == right.expert.reshape(groups, 1, -1)).to(terms.device)
-    return terms.unflatten(2, (-1, right.a.shape[1])).unflatten(1, (-1, left.a.shape[1])).sum((2, 4))
+    return terms
 
 
 def _wide_matmul(x: Tensor, y: Tensor | None) -> Tensor:

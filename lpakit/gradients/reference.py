@@ -1,32 +1,43 @@
-"""Plain autograd, one query at a time: the readable reference, and the way for layers with no shortcut."""
+"""Plain autograd, one query at a time: the readable reference, and the way for very long queries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from lpakit.gradients.anatomy import Anatomy, Weight
-from lpakit.gradients.borrow import standing_in
-from lpakit.gradients.products import Gradients
+from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.borrow import detached, standing_in
+from lpakit.gradients.products import Features
 from lpakit.gradients.scoring import score
 from lpakit.gradients.spans import Span
 
 
-def leaves(weights: Sequence[Weight]) -> dict[Weight, Tensor]:
-    """Stand-ins that share the weights' memory, and ask for a gradient whatever the model's own flags say."""
-    return {weight: nn.Parameter(weight.value.detach()) for weight in weights}
+@contextmanager
+def leaves(anatomy: Anatomy) -> Iterator[list[Tensor]]:
+    """Stand-ins that share the measured weights' memory, and are the only ones to ask for a gradient."""
+    values = {weight: weight.value.detach().requires_grad_() for weight in anatomy.weights}
+    for weight, value in values.items():
+        for hook in (weight.value._backward_hooks or {}).values():
+            value.register_hook(hook)
+    with detached(anatomy.model), standing_in(values):
+        yield list(values.values())
 
 
-def autograd_features(
-    anatomy: Anatomy, spans: Sequence[Span], weights: Sequence[Weight]
-) -> tuple[Tensor, dict[Weight, Gradients]]:
-    """Each query's score, and its whole gradient for each of `weights`."""
-    values = leaves(weights)
-    scores, gradients = [], []
-    with standing_in(values):
+def gradients_of(scores: Tensor, tensors: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    """The gradient of the summed scores at each tensor, or None where they do not depend on it."""
+    if not scores.requires_grad or not tensors:
+        return [None] * len(tensors)
+    return torch.autograd.grad(scores, tensors, torch.ones_like(scores), allow_unused=True)
+
+
+def autograd_features(anatomy: Anatomy, spans: Sequence[Span]) -> tuple[Tensor, Features]:
+    """Each query's score, and its whole gradient for each measured weight."""
+    scores, rows = [], []
+    with leaves(anatomy) as values:
         for span in spans:
             own = score(anatomy, [span])
-            gradients.append(torch.autograd.grad(own, list(values.values()), materialize_grads=True))
+            found = zip(values, gradients_of(own, values), strict=True)
+            rows.append([torch.zeros_like(value) if g is None else g.contiguous() for value, g in found])
             scores.append(own.detach())
-    by_weight = [[gradient.contiguous() for gradient in column] for column in zip(*gradients, strict=True)]
-    return torch.cat(scores), dict(zip(weights, by_weight, strict=True))
+    return torch.cat(scores), dict(zip(anatomy.weights, map(list, zip(*rows, strict=True)), strict=True))

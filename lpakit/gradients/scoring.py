@@ -1,16 +1,19 @@
 """The score of Equation 6, with logits at the target's positions only."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lpakit.errors import InputError
 from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.borrow import forward_as
 from lpakit.gradients.spans import Span
+
+LONG = 1024  # tokens, beyond which a query goes alone: masks and token products cost the square of its length
 
 
 def padded(rows: Sequence[Sequence[int]], fill: int = 0) -> Tensor:
@@ -33,8 +36,42 @@ def score(anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None = None,
 
     `hidden`, [query, token, width], is what the frozen blocks give, if they have been run already.
     """
+    if anatomy.plain:
+        with torch.set_grad_enabled(grad):
+            return torch.cat([_plain_score(anatomy, span) for span in spans])
     places = padded([range(span.start - 1, len(span.inputs)) for span in spans])
     rows = torch.arange(len(spans))[:, None]
+    with ExitStack() as stack:
+        stack.enter_context(above_frozen(anatomy, hidden, grad))
+        head = anatomy.model.get_output_embeddings()
+        stack.enter_context(head.register_forward_pre_hook(lambda _, args: args[0][rows, places]))
+        if hidden is not None:
+            stack.enter_context(_only_at(anatomy.blocks[-1].mlp, places, spans))
+        return _sum_over_target(run(anatomy, padded([span.inputs for span in spans])), spans)
+
+
+def plain_ids(anatomy: Anatomy, span: Span) -> tuple[int, ...]:
+    """The whole text, as its owner would give it to the model, unless the last token is one too many."""
+    context = getattr(anatomy.model.config.get_text_config(), "max_position_embeddings", None)
+    return span.inputs if len(span.inputs) == context else span.ids
+
+
+def plain_logits(anatomy: Anatomy, ids: Sequence[int]) -> Tensor:
+    """[1, token, vocabulary], counted from the end, since a tuned prompt puts virtual tokens in front."""
+    logits = run(anatomy, torch.tensor([ids]))
+    if logits.shape[1] < len(ids):
+        raise InputError("The model gives logits for only some of its tokens. Remove what cuts them off.")
+    return logits[:, -len(ids) :]
+
+
+def _plain_score(anatomy: Anatomy, span: Span) -> Tensor:
+    logits = plain_logits(anatomy, plain_ids(anatomy, span))
+    return _sum_over_target(logits[:, span.start - 1 : len(span.inputs)], [span])
+
+
+@contextmanager
+def above_frozen(anatomy: Anatomy, hidden: Tensor | None, grad: bool) -> Iterator[None]:
+    """Autograd starts where the frozen blocks end. Given what they make, they are skipped."""
 
     def start_recording(_: object, args: tuple) -> tuple:
         torch.set_grad_enabled(grad)
@@ -50,13 +87,14 @@ def score(anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None = None,
             embedding = anatomy.model.get_input_embeddings()
             stack.enter_context(embedding.register_forward_hook(start_at_embedding, prepend=True))
         stack.enter_context(anatomy.blocks[anatomy.frozen].register_forward_pre_hook(start_recording))
-        head = anatomy.model.get_output_embeddings()
-        stack.enter_context(head.register_forward_pre_hook(lambda _, args: args[0][rows, places]))
         if hidden is not None:
             for block in anatomy.blocks[: anatomy.frozen]:
                 stack.enter_context(forward_as(block, lambda states, *_, **__: states))
-            stack.enter_context(_only_at(anatomy.blocks[-1].mlp, places, spans))
-        return _sum_over_target(run(anatomy, padded([span.inputs for span in spans])), spans)
+        yield
+
+
+class Done(Exception):
+    """Ends a forward pass that has given all that was wanted of it."""
 
 
 def _only_at(mlp: Any, places: Tensor, spans: Sequence[Span]) -> Any:

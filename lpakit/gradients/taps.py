@@ -1,8 +1,8 @@
-"""The fast path: one backward pass for a whole batch gives every query's gradient as token factors."""
+"""Watches a forward pass for the uses of measured weights, and makes each use's gradient as token factors."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,107 +10,136 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lpakit.gradients.anatomy import Anatomy, Weight
+from lpakit.gradients.anatomy import Weight
 from lpakit.gradients.borrow import forward_as
 from lpakit.gradients.onednn import QuickLinears
-from lpakit.gradients.products import Factored, Gradients
-from lpakit.gradients.reference import autograd_features
-from lpakit.gradients.scoring import score
-from lpakit.gradients.spans import Span
+from lpakit.gradients.products import Factored
+from lpakit.gradients.reference import gradients_of
 
-# A module's output, and how to make a weight's factors once the gradient of that output is known.
-Tap = tuple[Weight, Tensor, Callable[[Tensor], Factored]]
+Uses = dict[Weight, list[Factored]]
 
 
-def kind_of(module: nn.Module) -> str | None:
-    """Which shortcut fits a module, if any does."""
-    name = type(module).__name__
-    parameters = dict(module.named_parameters())
-    if name == "Qwen3MoeExperts":
-        return "experts"
-    if not set(parameters) <= {"weight", "bias"}:
-        return None
-    if type(module) is nn.Linear or name in ("Conv1D", "Qwen3MoeTopKRouter"):
-        return "linear"
-    if name.endswith(("RMSNorm", "LayerNorm")) and all(value.ndim == 1 for value in parameters.values()):
-        return "norm"
-    return None
+class Taps(QuickLinears):
+    """Within its `with` block, it sees every linear product by one of `weights`, whoever asks for it.
 
-
-def without_shortcut(anatomy: Anatomy) -> list[Weight]:
-    return [weight for weight in anatomy.weights if kind_of(weight.holders[0]) is None]
-
-
-def factored_features(
-    anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None
-) -> tuple[Tensor, dict[Weight, Gradients]]:
-    """Each query's score, and its gradient for every measured weight.
-
-    Queries in a batch never meet, so the gradient of the summed scores at a token is that query's own.
+    With `guarded`, other code may write to a product's input and output afterwards.
     """
-    taps: list[Tap] = []
-    owned: dict[nn.Module, dict[str, Weight]] = defaultdict(dict)
-    for weight in anatomy.weights:
-        if kind_of(weight.holders[0]):
+
+    def __init__(self, weights: Iterable[Weight], queries: int, guarded: bool = False) -> None:
+        super().__init__()
+        self.weights = {id(weight.value): weight for weight in weights}
+        self.queries, self.guarded = queries, guarded
+        # An output, and how to make a weight's factors once the gradient of that output is known.
+        self.seen: list[tuple[Weight, Tensor, Callable[[Tensor], Factored]]] = []
+
+    def linear(
+        self, input: Tensor, weight: Tensor, bias: Tensor | None = None, transposed: bool = False
+    ) -> Tensor:
+        matrix, offset = self.weights.get(id(weight)), self.weights.get(id(bias))
+        if matrix and (weight.ndim != 2 or matrix.transposed != transposed):
+            matrix = None
+        if not (matrix or offset) or not torch.is_grad_enabled():
+            return super().linear(input, weight, bias, transposed)
+        if matrix:
+            self.reads(matrix, input)
+            weight = weight.detach()
+        output = super().linear(
+            input, weight, bias.detach() if offset and bias is not None else bias, transposed
+        )
+        output = output if output.requires_grad else output.requires_grad_()
+        x = input.detach().clone() if self.guarded else input.detach()
+        if matrix:
+            self.seen.append(
+                (matrix, output, lambda g: Factored(self._tokens(x), self._tokens(g), None, transposed))
+            )
+        if offset:
+            self.seen.append((offset, output, self._vector))
+        return output.clone() if self.guarded else output
+
+    def reads(self, matrix: Weight, input: Tensor) -> None:
+        """Called before a matrix multiplies its input."""
+
+    @contextmanager
+    def other_layers(self) -> Iterator[None]:
+        """Also taps norms, fused experts and a shared embedding. That is right only for their usual code."""
+        owned: dict[nn.Module, dict[str, Weight]] = defaultdict(dict)
+        for weight in self.weights.values():
             for holder in weight.holders:
                 owned[holder][weight.attribute] = weight
-    with ExitStack() as stack, QuickLinears():
-        for module, weights in owned.items():
-            if kind_of(module) == "experts":
-                stack.enter_context(forward_as(module, partial(_experts, taps, weights, len(spans), module)))
-            else:
-                stack.enter_context(module.register_forward_hook(partial(_tap, taps, weights, len(spans))))
-        scores = score(anatomy, spans, hidden)
-    outputs = [output for _, output, _ in taps]
-    grads = torch.autograd.grad(scores, outputs, torch.ones_like(scores), materialize_grads=True)
+        with ExitStack() as stack:
+            for module, weights in owned.items():
+                name = type(module).__name__
+                if name == "Qwen3MoeExperts":
+                    stack.enter_context(forward_as(module, partial(self._experts, weights, module)))
+                elif name.endswith(("RMSNorm", "LayerNorm")) and set(weights) <= {"weight", "bias"}:
+                    stack.enter_context(module.register_forward_hook(partial(self._norm, weights)))
+                elif isinstance(module, nn.Embedding):
+                    stack.enter_context(
+                        module.register_forward_hook(partial(self._lookup, weights["weight"]))
+                    )
+            yield
 
-    uses: dict[Weight, list[Factored]] = defaultdict(list)
-    for (weight, _, factor), grad in zip(taps, grads, strict=True):
-        uses[weight].append(factor(grad))
-    features: dict[Weight, Gradients] = {weight: _joined(parts) for weight, parts in uses.items()}
-    # Whatever no tap saw, for want of a shortcut or because the model went round its module, is formed whole.
-    if rest := [weight for weight in anatomy.weights if weight not in features]:
-        features |= autograd_features(anatomy, spans, rest)[1]
-    return scores.detach(), features
+    def backward(self, scores: Tensor, leaves: list[Tensor]) -> tuple[Uses, list[Tensor | None]]:
+        """The factors of each use, and whatever gradient reaches `leaves` by ways that no tap saw."""
+        grads = list(gradients_of(scores, [*leaves, *(output for _, output, _ in self.seen)]))
+        uses: Uses = defaultdict(list)
+        for (weight, _, factor), grad in zip(self.seen, grads[len(leaves) :], strict=True):
+            if grad is not None:
+                uses[weight].append(factor(grad))
+        self.seen.clear()
+        return dict(uses), grads[: len(leaves)]
 
+    def _tokens(self, tensor: Tensor) -> Tensor:
+        return tensor.reshape(self.queries, -1, tensor.shape[-1])
 
-def _joined(uses: list[Factored]) -> Factored:
-    """A weight used in several places has more tokens to sum over."""
-    if len(uses) == 1:
-        return uses[0]
-    device = uses[0].a.device
-    return Factored(*(torch.cat([getattr(use, side).to(device) for use in uses], 1) for side in "ag"))
+    def _vector(self, per_token: Tensor) -> Factored:
+        """A vector is a matrix whose input is always 1."""
+        g = self._tokens(per_token)
+        return Factored(g.new_ones(*g.shape[:2], 1), g)
 
+    def _norm(self, weights: dict[str, Weight], norm: nn.Module, args: tuple, output: Tensor) -> None:
+        x = args[0].detach().to(output.device)
 
-def _tap(
-    taps: list[Tap], weights: dict[str, Weight], queries: int, module: Any, args: tuple, output: Any
-) -> None:
-    output = output[0] if isinstance(output, tuple) else output  # a router's logits come first
-    x = args[0].detach().to(output.device)
+        def factor(attribute: str, g: Tensor) -> Factored:
+            g = g if attribute == "bias" else g * _normalized(norm, x)
+            heads_first = x.ndim == 4 and x.stride(1) < x.stride(2)
+            return self._vector(g.transpose(1, 2) if heads_first else g)
 
-    def tokens(tensor: Tensor) -> Tensor:
-        return tensor.reshape(queries, -1, tensor.shape[-1])
+        self.seen += [(weight, output, partial(factor, name)) for name, weight in weights.items()]
 
-    def vector(per_token: Tensor) -> Factored:
-        g = tokens(per_token).sum(1, keepdim=True)
-        return Factored(g.new_ones(queries, 1, 1), g)
-
-    def embedding(g: Tensor) -> Factored:
+    def _lookup(self, weight: Weight, embedding: Any, args: tuple, output: Tensor) -> None:
         """A lookup is a linear layer on one-hot inputs, and the transpose of the head that it is tied to."""
-        one_hot = g.new_zeros(*x.shape, module.num_embeddings).scatter_(-1, x[..., None], 1.0)
-        if module.padding_idx is not None:
-            one_hot[..., module.padding_idx] = 0
-        return Factored(g * getattr(module, "embed_scale", 1.0), one_hot)
 
-    for attribute, weight in weights.items():
-        if isinstance(module, nn.Embedding):
-            taps.append((weight, output, embedding))
-        elif attribute == "bias":
-            taps.append((weight, output, vector))
-        elif kind_of(module) == "norm":
-            taps.append((weight, output, lambda g: vector(g * _normalized(module, x))))
-        else:
-            taps.append((weight, output, lambda g: Factored(tokens(x), tokens(g))))
+        def factor(g: Tensor) -> Factored:
+            ids = args[0].to(g.device)
+            one_hot = g.new_zeros(*ids.shape, embedding.num_embeddings).scatter_(-1, ids[..., None], 1.0)
+            if embedding.padding_idx is not None:
+                one_hot[..., embedding.padding_idx] = 0
+            return Factored(g * getattr(embedding, "embed_scale", 1.0), one_hot)
+
+        self.seen.append((weight, output, factor))
+
+    def _experts(
+        self, weights: dict[str, Weight], module: Any, x: Tensor, chosen: Tensor, mix: Tensor
+    ) -> Tensor:
+        """Fused experts, with one row for each token and each expert that it is routed to."""
+        expert = chosen.flatten()
+        order = expert.argsort(stable=True)
+        numbers, counts = (values.tolist() for values in expert.unique(return_counts=True))
+
+        def linear(name: str, input: Tensor) -> Tensor:
+            stack = getattr(module, name).detach()
+            parts = zip(numbers, input[order].split(counts), strict=True)
+            output = torch.cat([F.linear(rows, stack[number]) for number, rows in parts])[order.argsort()]
+            if name in weights:
+                self.reads(weights[name], input)
+                a, routes = self._tokens(input.detach()), expert.view(self.queries, -1)
+                self.seen.append((weights[name], output, lambda g: Factored(a, self._tokens(g), routes)))
+            return output
+
+        gate, up = linear("gate_up_proj", x.repeat_interleave(chosen.shape[1], 0)).chunk(2, -1)
+        outputs = linear("down_proj", module.act_fn(gate) * up)
+        return (outputs.unflatten(0, chosen.shape) * mix[..., None]).sum(1)
 
 
 def _normalized(norm: nn.Module, x: Tensor) -> Tensor:
@@ -118,30 +147,3 @@ def _normalized(norm: nn.Module, x: Tensor) -> Tensor:
     zeros = {name: torch.zeros_like(value) for name, value in norm.named_parameters()}
     at_one = torch.func.functional_call(norm, zeros | {"weight": zeros["weight"] + 1}, x)
     return at_one - torch.func.functional_call(norm, zeros, x)
-
-
-def _experts(
-    taps: list[Tap],
-    weights: dict[str, Weight],
-    queries: int,
-    module: Any,
-    x: Tensor,
-    chosen: Tensor,
-    mix: Tensor,
-) -> Tensor:
-    """Fused experts, with one row for each token and each expert that it is routed to."""
-    expert = chosen.flatten()
-    order = expert.argsort(stable=True)
-    numbers, counts = (values.tolist() for values in expert.unique(return_counts=True))
-
-    def linear(name: str, a: Tensor) -> Tensor:
-        stack = getattr(module, name).detach()
-        parts = zip(numbers, a[order].split(counts), strict=True)
-        output = torch.cat([F.linear(rows, stack[number]) for number, rows in parts])[order.argsort()]
-        shape = (queries, len(expert) // queries)
-        a = a.detach().unflatten(0, shape)
-        taps.append((weights[name], output, lambda g: Factored(a, g.unflatten(0, shape), expert.view(shape))))
-        return output
-
-    gate, up = linear("gate_up_proj", x.repeat_interleave(chosen.shape[1], 0)).chunk(2, -1)
-    return (linear("down_proj", module.act_fn(gate) * up).unflatten(0, chosen.shape) * mix[..., None]).sum(1)

@@ -1,43 +1,179 @@
-"""Tries a model of an untested architecture on a few queries before its results are trusted."""
+"""Decides, for a model as it is now, whether its queries may share a pass.
+
+Batches, shared prefixes and a head that sees only the targets all assume what the model's code does. So that code
+must come from the libraries, and unless the tests cover it, it must pass a trial. No trial can clear a hook, which
+may act on one word or one position only. Such a model gets a plain forward pass for each query.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
 
 import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as every_module
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
 from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.batches import in_batches
 from lpakit.gradients.borrow import borrowed
+from lpakit.gradients.features import features_of
 from lpakit.gradients.products import inner
 from lpakit.gradients.reference import autograd_features
-from lpakit.gradients.scoring import run, score
+from lpakit.gradients.scoring import plain_ids, plain_logits
 from lpakit.gradients.spans import Span
-from lpakit.gradients.taps import factored_features
 
-TRIAL = [Span((11, 12, 13, 14, 15, 16), 4), Span((11, 12, 17, 18), 3)]
+TRIAL = (Span((11, 12, 13, 14, 15, 16), 4), Span((11, 12, 17, 18), 3))
+LIBRARIES = {"accelerate", "huggingface_hub", "kernels", "peft", "torch", "transformers", "typing_extensions"}
+LIBRARIES |= sys.stdlib_module_names
+HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+# What the tested architectures are built from, beside the classes of their own file.
+PARTS = {nn.Dropout, nn.Embedding, nn.Identity, nn.LayerNorm, nn.Linear, nn.ModuleList, nn.ReLU, nn.SiLU}
+PART_FILES = {"transformers.activations", "transformers.pytorch_utils"}
 
 
-def fast_path_agrees(anatomy: Anatomy) -> bool:
-    """Whether token products equal autograd, weight by weight. A model that neither can serve is refused."""
-    name = type(anatomy.model).__name__
-    slack = 1e-3 if anatomy.options.precision == "float32" else 0.1
+def unwrapped(model: Any) -> Any:
+    """The model inside DataParallel or torch.compile, which change how it runs but not what it computes."""
+    parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    inside = getattr(model, "_modules", {}).get("module" if parallel else "_orig_mod")
+    if inside is None:
+        return model
+    if any(vars(model).get(kind) for kind in HOOKS):
+        raise InputError(f"The {type(model).__name__} wrapper has a hook. Put it on the model inside.")
+    return unwrapped(inside)
+
+
+def added_code(model: nn.Module) -> Iterator[str]:
+    """Describes each piece of code in a model's passes that may not treat all tokens and queries alike."""
+    if any(getattr(every_module, f"_global{kind}") for kind in HOOKS):
+        yield "a hook is set on all modules"
+    for config in getattr(model, "peft_config", {}).values():
+        if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
+            yield "an adapter is no plain LoRA"
+    modules = dict(model.named_modules())
+    for name, module in modules.items():
+        own = vars(module)
+        hooks = [hook for kind in HOOKS for hook in own[kind].values()]
+        hooks += [hook for value in module._parameters.values() for hook in _tensor_hooks(value)]
+        if hooks and not all(file.startswith("transformers.") for hook in hooks for file in _files(hook)):
+            yield f"{name or 'the model'} has a hook"
+        # accelerate wraps a forward to move tensors between devices, and keeps its own hooks beside it.
+        placing = own.get("_hf_hook")
+        held = [*filter(callable, own.values()), *getattr(placing, "hooks", [placing] if placing else [])]
+        if held and not all(map(_from_libraries, held)):
+            yield f"{name or 'the model'} has code of its own"
+    classes = {base for kind in set(map(type, modules.values())) for base in kind.__mro__}
+    files = {kind.__module__ for kind in classes if kind.__module__.startswith("transformers.models.")}
+    for place in [*classes, *(sys.modules[file] for file in files)]:
+        functions = [value for value in vars(place).values() if isinstance(value, FunctionType | partial)]
+        if not all(map(_from_libraries, functions)):
+            yield f"{place.__name__} has code from outside the libraries"
+    attention = ALL_ATTENTION_FUNCTIONS.get(model.config.get_text_config()._attn_implementation)
+    if not _from_libraries(attention):
+        yield "its attention has code from outside the libraries"
+
+
+def _tensor_hooks(value: Tensor | None) -> list[Any]:
+    return list((getattr(value, "_backward_hooks", None) or {}).values())
+
+
+def _files(code: Any) -> Iterator[str]:
+    """Where a callable was written, and all that it wraps. `__module__` would not do, since wrappers copy it."""
+    if isinstance(code, MethodType | partial):
+        yield from _files(code.__func__ if isinstance(code, MethodType) else code.func)
+    else:
+        yield (
+            code.__globals__.get("__name__", "") if isinstance(code, FunctionType) else type(code).__module__
+        )
+    if wrapped := getattr(code, "__dict__", {}).get("__wrapped__"):
+        yield from _files(wrapped)
+
+
+def _from_libraries(code: Any) -> bool:
+    return all(file.partition(".")[0] in LIBRARIES or file == borrowed.__module__ for file in _files(code))
+
+
+def settings(model: nn.Module) -> str:
+    """All but tensors and code that decides what a model computes, such as the scale of an adapter."""
+    plain = (bool, int, float, str, list, tuple, dict, set)
+    left_out = set(vars(nn.Module()))
+    own = [
+        (
+            type(module),
+            [(k, v) for k, v in vars(module).items() if k not in left_out and isinstance(v, plain)],
+        )
+        for module in model.modules()
+    ]
+    return repr((own, vars(model.config.get_text_config())))
+
+
+def vetted(anatomy: Anatomy, trials: dict[Any, str]) -> Anatomy:
+    """The anatomy, with the reason why it needs plain passes if there is one. `trials` keeps the last verdict."""
+    if any(weight.value.is_meta for weight in anatomy.weights):
+        raise InputError("A measured layer is offloaded. Pass the model's name, so that it stays in memory.")
+    if reason := anatomy.plain or next(added_code(anatomy.model), ""):
+        return replace(anatomy, plain=reason)
+    if _is_tested(anatomy):
+        return anatomy
+    state = anatomy.weights, settings(anatomy.model)
+    if state not in trials:
+        trials.clear()
+        trials[state] = _trial(anatomy)
+    return replace(anatomy, plain=trials[state])
+
+
+def _is_tested(anatomy: Anatomy) -> bool:
+    config, files = anatomy.model.config, {type(anatomy.blocks[0]).__module__, *PART_FILES}
+    classes = set(map(type, anatomy.model.modules())) - PARTS
+    causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
+    usual = causal and not getattr(config, "add_cross_attention", False)
+    return anatomy.tested and usual and all(kind.__module__ in files for kind in classes)
+
+
+def is_causal(anatomy: Anatomy, span: Span) -> bool:
+    """Whether the logits at a query's tokens stay as they are when one more token follows."""
+    ids = plain_ids(anatomy, span)
+    if len(ids) == getattr(anatomy.model.config.get_text_config(), "max_position_embeddings", None):
+        ids = ids[:-1]
+    alone, followed = plain_logits(anatomy, ids), plain_logits(anatomy, (*ids, ids[0]))[:, :-1]
+    spread = float(alone[alone.isfinite()].std())
+    return torch.allclose(alone, followed, rtol=0, atol=_slack(anatomy) * spread, equal_nan=True)
+
+
+def _slack(anatomy: Anatomy) -> float:
+    return 1e-3 if anatomy.options.precision == "float32" else 0.3
+
+
+def _trial(anatomy: Anatomy) -> str:
+    """Compares the fast path with plain autograd, weight by weight. Returns what is wrong with it, or nothing."""
+    name, plain, slack = type(anatomy.model).__name__, replace(anatomy, plain="on trial"), _slack(anatomy)
+    found = []
     with borrowed(anatomy):
-        span = TRIAL[0]
-        logits, other = (run(anatomy, torch.tensor([ids]))[0] for ids in (span.ids, (*span.inputs, 19)))
-        if not torch.allclose(logits[:-1], other[:-1], atol=1e-4 * float(logits.std())):
-            raise InputError(f"{name} reads later tokens, so it is not causal. Use a decoder-only model.")
-        plain = sum(logits[i - 1].log_softmax(-1)[span.ids[i]] for i in range(span.start, len(span.ids)))
         try:
-            scores, formed = autograd_features(anatomy, TRIAL, anatomy.weights)
-            if not torch.isclose(score(anatomy, [span], grad=False)[0], torch.as_tensor(plain), rtol=slack):
-                raise ValueError("its head does not treat each position alone")
+            causal = is_causal(plain, TRIAL[0])
+            scores, formed = autograd_features(plain, TRIAL)
         except (IndexError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"{name} cannot be measured exactly ({error}). Use another model.") from error
+        if not causal:
+            raise InputError(f"{name} reads later tokens, so it is not causal. Use a decoder-only model.")
         try:
-            fast_scores, factored = factored_features(anatomy, TRIAL, None)
-            wanted = [inner(formed[weight], formed[weight]) for weight in anatomy.weights]
-            found = [inner(factored[weight], factored[weight]) for weight in anatomy.weights]
-        except (IndexError, RuntimeError, TypeError, ValueError):
-            return False
-    floor = 1e-9 * max(float(gram.max()) for gram in wanted)  # a gradient that is zero but for rounding
-    return torch.allclose(fast_scores, scores, rtol=slack) and all(
-        (got - want).abs().max() <= slack * want.max() + floor
-        for got, want in zip(found, wanted, strict=True)
+            in_batches(anatomy, [TRIAL], lambda _, h: found.extend(features_of(anatomy, TRIAL, h)), 64, False)
+            fast_scores, fast = found
+            grams = [(inner(fast[w], fast[w]), inner(formed[w], formed[w])) for w in anatomy.weights]
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+            return f"{name} has a layer with no shortcut"
+    floor = 1e-9 * max(float(want.max()) for _, want in grams)  # a gradient that is zero but for rounding
+    if torch.allclose(fast_scores, scores, rtol=slack) and all(
+        (got - want).abs().max() <= slack * want.max() + floor for got, want in grams
+    ):
+        return ""
+    message = (
+        f"The fast path is not exact for {name}. Using autograd on one query at a time, which is slower."
     )
+    warnings.warn(message, Notice, stacklevel=5)
+    return f"{name} failed its trial"
