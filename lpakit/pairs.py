@@ -16,6 +16,7 @@ UNSPACED = (
     "\U00020000-\U0003ffff"
 )
 LETTER = rf"[^\W_{UNSPACED}]"  # of a word that spaces set apart
+_IN_WORD = re.compile(f"(?<={LETTER}){LETTER}")
 
 
 def require_pairs(pairs: Any) -> None:
@@ -56,10 +57,7 @@ def sentence(prompt: str, target: str, separator: str | None = None) -> str:
 
 def mentions(text: str, words: str, flags: int = 0) -> list[re.Match[str]]:
     """Where `words` stand in a text, and are no part of a longer word."""
-    starts, ends = (f"(?<!{LETTER})", f"(?!{LETTER})") if re.search(LETTER, words) else ("", "")
-    found = re.finditer(re.escape(words), text, flags) if words.casefold() in text.casefold() else ()
-    return [
-        match
-        for match in found
-        if re.compile(starts).match(text, match.start()) and re.compile(ends).match(text, match.end())
-    ]
+    if words.casefold() not in text.casefold():
+        return []
+    found = re.finditer(re.escape(words), text, flags)
+    return [match for match in found if not any(_IN_WORD.match(text, place) for place in match.span())]

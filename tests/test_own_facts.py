@@ -1,5 +1,6 @@
 """The user's files, as people really save them, and the published data sets."""
 
+import csv
 import io
 import json
 import zipfile
@@ -7,10 +8,12 @@ import zipfile
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lpakit import InputError, load_pairs
 from lpakit.errors import Notice, collected_notices
-from lpakit.facts import records
+from lpakit.facts import records, sheets
 from lpakit.runs.spreadsheet import to_csv
 from tests.shared_data import shared
 
@@ -261,6 +264,13 @@ def test_formatting_without_data_never_reaches_the_slow_parser(monkeypatch):
     parse = parser.parse_cell
     monkeypatch.setattr(parser, "parse_cell", lambda self, cell: parsed.append(cell) or parse(self, cell))
     assert load("a.xlsx", file.getvalue()).target.tolist() == ["b"] and 0 < len(parsed) < 50
+
+
+@given(st.lists(st.lists(st.text('a ,;"\n', max_size=6), min_size=2, max_size=4), max_size=4), st.booleans())
+def test_cells_are_split_as_the_csv_module_wrote_them(rows, quote_all):
+    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    csv.writer(file := io.StringIO(), lineterminator="\n", quoting=quoting).writerows(rows)
+    assert list(sheets._split("a.csv", file.getvalue(), ",")) == rows
 
 
 def test_limits(tmp_path, monkeypatch):

@@ -139,7 +139,8 @@ def test_a_file_and_typed_text_are_refused_alike(text, subject, cause):
         ("The capital is Paris today", "holds its target"),
         ('The capital is "', "gets a space"),
         ("The <thing> is in", "may be an unfilled slot"),
-        ("The [MASK] lies on the river Seine", "most of its words after the blank"),
+        ("The [MASK] lies on the river Seine", "Most of a sentence follows"),
+        ("The capital is[MASK]", "no space before it"),
         ("    return [MASK]", "indentation"),
     ],
 )

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts.partners import Partners, Row, draw_partners
+from lpakit.facts.partners import Partners, draw_partners
+from lpakit.facts.rows import Row
 from lpakit.facts.templates import builtin_relations, fill
 from lpakit.pairs import NEEDED
 

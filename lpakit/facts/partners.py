@@ -8,8 +8,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from lpakit.facts.prompts import words
-
-Row = dict[str, str]
+from lpakit.facts.rows import Row
 
 
 class Partners(NamedTuple):

@@ -53,25 +53,32 @@ def make(text: str, target: str, subject: str, doubts: list[str], keep_blank: bo
         raise InputError("has more than one [MASK]")
     if after and not before.strip():
         raise InputError("has no text before [MASK]")
+    if BLANK.fullmatch(target):
+        raise InputError(f"has the unfilled slot {target} for a target")
+    if before[:1].isspace():
+        doubts.append("A prompt starts with an indentation, which is measured")
     # A lone {} is the subject, unless it ends a prompt that has its subject: then it may be the target's place.
     lone = before.count("{}") == 1 and (after or words(before.partition("{}")[2]) or subject not in before)
     parts = SUBJECT.split(before.replace("{}", "[X]") if lone else before) if subject else [before]
     _check_slots("x".join(parts), bool(after), doubts)
-    if "{}" in before and len(parts) > 1 and mentions("".join(parts), subject):
-        doubts.append("names its subject and also has {}, which was filled with it")
+    if lone and subject and mentions("".join(parts), subject):
+        doubts.append("A prompt names its subject and also has {}, which was filled with it")
     before = subject.join(parts)
-    if after:
-        named_late = SUBJECT.search(after[0]) or "{}" in after[0] or (subject and mentions(after[0], subject))
-        if named_late and not (subject and subject.casefold() in before.casefold()):
-            raise InputError("names its subject after the target, where a left-to-right model never sees it")
-        if len(words(after[0])) > max(len(words(before)), 2):
-            doubts.append(
-                "has most of its words after the blank, where a left-to-right model never sees them"
-            )
-        return cut(before, keep_blank)
-    if target:
+    if not after:
         _check_target(before, target, subject, doubts)
-    return before
+        return before
+    _check_blank(before, after[0], subject, doubts)
+    return cut(before, keep_blank)
+
+
+def _check_blank(before: str, after: str, subject: str, doubts: list[str]) -> None:
+    named_late = SUBJECT.search(after) or "{}" in after or (subject and mentions(after, subject))
+    if named_late and not (subject and subject.casefold() in before.casefold()):
+        raise InputError("names its subject after the target, where a left-to-right model never sees it")
+    if len(words(after)) > max(len(words(before)), 2):
+        doubts.append("Most of a sentence follows its blank, where a left-to-right model never sees it")
+    if re.match(LETTER, before[-1]):
+        doubts.append("A blank has no space before it, so the target is joined to the last word")
 
 
 def _check_slots(text: str, has_blank: bool, doubts: list[str]) -> None:
@@ -82,7 +89,7 @@ def _check_slots(text: str, has_blank: bool, doubts: list[str]) -> None:
                 f"has the unfilled slot or unknown blank {slot[0]} (write [MASK] for the target, and [X] with a "
                 "subject in the same row; if it is text, put yes in a column as_written)"
             )
-        doubts.append("has brackets or a sign that may be an unfilled slot, but is measured as text")
+        doubts.append("A prompt has brackets or a sign that may be an unfilled slot, but is measured as text")
 
 
 def _check_target(prompt: str, target: str, subject: str, doubts: list[str]) -> None:
@@ -90,11 +97,11 @@ def _check_target(prompt: str, target: str, subject: str, doubts: list[str]) -> 
     bare = target.rstrip(".!。") or target
     found = mentions(prompt, bare, re.IGNORECASE if len(bare) > 2 else 0)
     if found and not re.search(r"\bor $", prompt[: found[-1].start()]):
-        if re.fullmatch(r"""[ .,;!。！"'”’»」)*]*""", prompt[found[-1].end() :]):
+        if re.fullmatch(r"""[ .!。！"'”’»」)*]*""", prompt[found[-1].end() :]):
             raise InputError("ends with its target (write [MASK] where the target goes)")
         if re.fullmatch(r"[^.!?。\n]*[.!。！]", prompt):
             raise InputError("is a whole sentence with its target in it (write [MASK] where the target goes)")
         if len(found) > len(mentions(subject, bare, re.IGNORECASE)):
-            doubts.append("holds its target already, which the model can copy")
-    if re.search(r"""(?:\s["“«]|[(\[$€£#@/]|\w-|\b[ldLD]['’])$""", prompt):
-        doubts.append("gets a space before its target (write [MASK] there to have none)")
+            doubts.append("A prompt holds its target already, which the model can copy")
+    if re.search(r"""(?:\s["“«]|[(\[$€£#@/]|\w-|\b[ldLD]['’])\Z""", prompt[-3:]):
+        doubts.append("A prompt gets a space before its target (write [MASK] there to have none)")

@@ -8,11 +8,9 @@ from IPython.display import HTML
 from lpakit import plot
 from lpakit.catalogue import PAPER_MEANS, short_name
 from lpakit.facts import condition_label
-from lpakit.runs.summary import summarize
 
 # The cosine that logical equivariance asks for. It says nothing about the other conditions.
 IDEALS = {"negation": -1, "converse": 1}
-second_query = condition_label
 
 
 class Table(HTML):
@@ -78,7 +76,3 @@ def intervals(summary: pd.DataFrame, title: str, limits: list[float] | None = No
     return plot.intervals(
         rows, by="model", title=title, x_title="mean cosine and 95% interval", limits=limits
     )
-
-
-def by_condition(results: pd.DataFrame, title: str) -> go.Figure:
-    return intervals(summarize(results), title)
