@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lpakit.plot.layout import named_axis, panel
 from lpakit.plot.marks import Spec, curve, line, markers
-from lpakit.plot.theme import BLUE, COLOURS, GREEN, GREY, ORANGE, VERMILION, ink, plain
+from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, ORANGE, VERMILION, ink, plain
 
 Limits = Sequence[float] | None
 Colours = Mapping[Any, str] | None
@@ -198,6 +198,12 @@ def _listed(
 ) -> go.Figure:
     """A panel with a named row for each item, as tall as its rows need."""
     y = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
+    if thickness > 1:  # several marks to a row, so lines part the rows
+        y["minor"] = {
+            "tickvals": [row + 0.5 for row in range(len(names) - 1)],
+            "showgrid": True,
+            "gridcolor": FAINT,
+        }
     lines = max((text.count("<br>") + 1 for text in y["ticktext"]), default=1)
     each = max(30 if len(names) <= 12 else 20, 18 * lines, 17 * thickness + 6)
     height = 130 + each * len(names) + 30 * any("name" in trace for trace in traces)
