@@ -1,29 +1,21 @@
-"""The command line without its workers: plans, refusals, GPU assignment, Slurm scripts, and the course's copy."""
+"""The command line without its workers: plans, refusals, and the learner's copy of the course."""
 
+import json
+import subprocess
 import sys
+from dataclasses import fields
 
+import nbformat
 import pytest
 
-from lpakit import InputError, cli
-from lpakit.runs import workers
-from lpakit.runs.workers import Cluster, Task
+from lpakit import cli, course
+from lpakit.catalogue import SMALL
+from lpakit.gradients import checkpoints, loading
+from lpakit.options import Options
+from lpakit.paths import NOTEBOOKS
+from lpakit.runs import Settings, launch
+from tests.test_released import FILES, released
 from tests.tiny import saved, tiny_model
-
-
-@pytest.mark.parametrize(
-    ("cluster", "visible", "want"),
-    [
-        (Cluster(), "2,5,7", ["2", "5", "7"]),
-        (Cluster(), "GPU-ab, GPU-cd,-1,3", ["GPU-ab", "GPU-cd"]),
-        (Cluster(), "", [""]),
-        (Cluster(workers=3), "2,5", ["2", "5", "2"]),
-        (Cluster(gpus_per_worker=2), "0,1,2,3,4", ["0,1", "2,3"]),
-        (Cluster(workers=2, slurm={}), "0", [None, None]),
-    ],
-)
-def test_gpu_assignment(cluster, visible, want, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert cluster.assignments(workers.visible_gpus()) == want
 
 
 @pytest.mark.parametrize(
@@ -33,6 +25,8 @@ def test_gpu_assignment(cluster, visible, want, monkeypatch):
         ("--gpus-per-worker 64", "are visible"),
         ("--memory-limit lots", "like 6GB"),
         ("--layers 99", "0 to 3"),
+        ("--modules mpl", "mlp.down_proj"),
+        ("--revision v2", "is a folder"),
         ("--per-relation few", "whole number"),
         ("--data absent.csv", "no file or folder"),
         ("--data long.csv", "Row with id pair-2 ('far far far"),
@@ -45,46 +39,123 @@ def test_a_mistake_is_one_line_and_leaves_no_folder(flags, message, tmp_path, mo
     (tmp_path / "long.csv").write_text(f"prompt,negation,target\na,not a,b\n{'far ' * 200},not a,b\n")
     model = saved(tiny_model(), tmp_path / "model")
     capsys.readouterr()
-    assert cli.main(["run", "--model", model, *flags.split()]) == 1
+    # With several workers the checks run in this process, which has torch already.
+    assert cli.main(["run", "--model", model, "--workers", "2", *flags.split()]) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "results").exists()
+
+
+def test_every_setting_is_a_flag(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["run", "--help"])
+    shown = capsys.readouterr().out
+    assert all(f"--{field.name.replace('_', '-')}" in shown for field in fields(Settings))
 
 
 def test_a_dry_run_of_the_paper_prints_the_plan_even_offline(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "90,91,92,93")
+    monkeypatch.setattr(launch, "scout", lambda: dict.fromkeys(["90", "91", "92", "93"], 80 * 10**9))
     assert cli.main(["run", "--paper", "--dry-run", "--gpus-per-worker", "2"]) == 0
     plan = capsys.readouterr().out
     assert "Negated LAMA" in plan and "Workers: 2 (GPU 90,91; GPU 92,93)" in plan
     assert plan.count("of memory") == 3 and not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Slurm needs Unix")
-def test_the_script_that_slurm_gets_and_its_cancellation(tmp_path, monkeypatch):
-    for name, body in [
-        ("sbatch", f'cp "$1" {tmp_path}/script; echo Submitted batch job 7'),
-        ("scancel", f'echo "$@" > {tmp_path}/cancelled'),
-        ("sacct", "echo 'JobID|State|NodeList'; echo '7|PENDING|'"),
-        ("srun", ""),
-    ]:
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    cluster, tasks = Cluster(1, 2, {"partition": "big", "time": "30"}), [Task(tmp_path / "out.ipynb", {})]
-    monkeypatch.setenv("PATH", str(tmp_path / "nowhere"))
-    with pytest.raises(InputError, match="login node"), workers.started(tasks, cluster, tmp_path / "logs"):
-        pass
-    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
-    with workers.started(tasks, cluster, tmp_path / "logs") as [job]:
-        assert not workers.check(job)
-    script = (tmp_path / "script").read_text()
-    for line in ("--partition=big", "--time=30", "--gpus-per-node=2"):
-        assert script.count(line.partition("=")[0]) == script.count(f"#SBATCH {line}\n") == 1
-    assert (tmp_path / "cancelled").read_text().strip() == "7"
+def test_a_dry_run_imports_no_torch(tmp_path):
+    words = ["run", "--dry-run", "--device", "cpu", "--model", saved(tiny_model(), tmp_path)]
+    program = f"import sys, lpakit.cli; sys.exit(lpakit.cli.main({words}) or 'torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0 and "410 pairs" in done.stdout and "of memory" in done.stdout, done.stderr
 
 
-def test_the_course_is_copied_but_never_over_edits(tmp_path):
-    (tmp_path / "01_relation_algebra.ipynb").write_text("my work")
-    cli.copy_course(tmp_path)
-    assert len(list(tmp_path.glob("[01]*.ipynb"))) == 11
-    assert (tmp_path / "01_relation_algebra.ipynb").read_text() == "my work"
+@pytest.mark.parametrize("kind", ["qwen3", "gpt2", "gpt_neox", SMALL])
+@pytest.mark.parametrize("options", [Options(), Options(layers=1), Options(tied_head="shared")])
+def test_the_headers_of_a_checkpoint_give_the_models_own_shape(kind, options, tmp_path):
+    name = kind if kind == SMALL else saved(tiny_model(kind, tied=kind != "gpt_neox"), tmp_path)
+    checkpoints.fetch(checkpoints.locate(name))
+    checkpoint = checkpoints.locate(name)
+    assert checkpoints.quick_shape(checkpoint, options) == loading.survey(checkpoint, options)[2]
+
+
+@pytest.mark.parametrize(
+    ("words", "folder", "passed"),
+    [
+        ("--port 8899", "lpakit-course", ["--port=8899", "--ip=127.0.0.1"]),
+        ("--no-browser mine --ip 127.0.0.2", "mine", ["--no-browser", "--ip=127.0.0.2"]),
+        ("--ServerApp.ip=localhost --notebook-dir mine", "mine", ["--ServerApp.ip=localhost"]),
+    ],
+)
+def test_jupyters_flags_are_told_from_the_folder(words, folder, passed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    launched = []
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", launched.extend)
+    assert cli.main(["lab", *words.split()]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == [folder]
+    assert {*passed, f"--ServerApp.root_dir={tmp_path / folder}"} <= set(launched)
+    assert sum("ip=" in flag for flag in launched) == 1
+    copied = {path.relative_to(tmp_path / folder) for path in (tmp_path / folder).rglob("*.ipynb")}
+    assert copied == {
+        path.relative_to(NOTEBOOKS)
+        for path in NOTEBOOKS.rglob("[!.]*.ipynb")
+        if "checkpoint" not in path.name
+    }
+
+
+def write(path, *sources, ran=False):
+    cells = [nbformat.v4.new_code_cell(source, execution_count=7 if ran else None) for source in sources]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"ran": ran}), path)
+
+
+def sources(folder):
+    return {
+        path.relative_to(folder).as_posix(): "".join(json.loads(path.read_bytes())["cells"][0]["source"])
+        for path in folder.rglob("*.ipynb")
+    }
+
+
+@pytest.mark.filterwarnings("ignore:.*may hold your work")
+def test_unchanged_lessons_are_updated_and_changed_ones_get_the_new_version_beside_them(
+    tmp_path, monkeypatch
+):
+    kit, mine = tmp_path / "kit", tmp_path / "mine"
+    monkeypatch.setattr(course, "NOTEBOOKS", kit)
+
+    def release(version):
+        for name in ("ran", "changed", "extras/side"):
+            write(kit / f"{name}.ipynb", version)
+        course.copy_course(mine)
+
+    release("1")
+    write(mine / "ran.ipynb", "1\n", "", ran=True)
+    write(mine / "changed.ipynb", "my answer")
+    release("1")
+    assert sources(mine) == {"ran.ipynb": "1\n", "changed.ipynb": "my answer", "extras/side.ipynb": "1"}
+    for version in "223":
+        release(version)
+        want = dict.fromkeys(["ran.ipynb", "changed.new.ipynb", "extras/side.ipynb"], version)
+        assert sources(mine) == want | {"changed.ipynb": "my answer"}
+    write(mine / "changed.new.ipynb", "my second answer")
+    release("4")
+    assert [sources(mine)[f"changed{end}.ipynb"] for end in ("", ".new", ".new2")] == [
+        "my answer",
+        "my second answer",
+        "4",
+    ]
+
+
+@pytest.mark.skipif(not FILES, reason="needs git, and the history back to the first release")
+def test_the_first_releases_copies_are_updated_unless_they_were_changed(tmp_path):
+    names = [file.removeprefix("notebooks/") for file in FILES if file.endswith(".ipynb")]
+    for name in names:
+        (tmp_path / name).write_bytes(released(f"notebooks/{name}").encode())
+    changed = tmp_path / "experiment.ipynb"
+    changed.write_bytes(work := changed.read_bytes().replace(b"seed = 0", b"seed = 1"))
+    with pytest.warns(UserWarning, match="experiment.new.ipynb"):
+        course.copy_course(tmp_path)
+    assert changed.read_bytes() == work
+    for name in names:
+        copy = tmp_path / name.replace("experiment", "experiment.new")
+        assert course.cells(copy.read_bytes()) == course.cells((NOTEBOOKS / name).read_bytes())

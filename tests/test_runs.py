@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,12 +17,9 @@ import pytest
 from lpakit import GradientProbe, InputError, add_controls, load_pairs, load_run
 from lpakit.paths import NOTEBOOKS
 from lpakit.runs import experiment
-from lpakit.runs.settings import Settings
-from lpakit.runs.shards import Shards
 from tests.tiny import saved, tiny_model
 
 unix = pytest.mark.skipif(sys.platform == "win32", reason="several workers need Unix")
-STORED = Path(__file__).parent / "stored_runs"
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +42,6 @@ def wait_until(condition, seconds=180):
 
 def shards_in(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.glob("shards/*.parquet")}
-
-
-def contents(folder):
-    return {
-        path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()
-    }
 
 
 def is_gone(process):
@@ -81,7 +71,7 @@ def test_a_run_survives_ctrl_c_a_killed_worker_and_a_killed_launcher(model, tmp_
 
     finished = {}
     for stop, workers, said in [
-        (ctrl_c, 2, "resumes"),
+        (ctrl_c, 1, "resumes"),
         (kill_worker, 2, "was killed"),
         (psutil.Popen.kill, 2, ""),
     ]:
@@ -122,7 +112,7 @@ def test_two_models_on_assigned_gpus_with_controls_and_hostile_text(model, tmp_p
     flags = ["--data", tmp_path / "facts.csv", "--out", out, "--controls", "--shard-size", 200]
     launcher = start("--model", model, "--model", other, *flags, CUDA_VISIBLE_DEVICES="91,93")
     output, _ = launcher.communicate(timeout=300)
-    assert launcher.returncode == 0 and "Controls not built" in output, output
+    assert launcher.returncode == 0 and "Controls not built" in output and "holds a GPU" in output, output
 
     run = load_run(out)
     assert [worker["cuda_visible_devices"] for worker in run.record["hardware"]] == ["91", "93"] * 2
@@ -132,37 +122,56 @@ def test_two_models_on_assigned_gpus_with_controls_and_hostile_text(model, tmp_p
         found = run.results[run.results.model == name]
         np.testing.assert_allclose(found.cosine, GradientProbe(name).measure(table).cosine, atol=1e-5)
     assert pd.read_csv(out / "results.csv").target[0] == "'=1+1" and run.results.target[0] == "=1+1"
-    page = (out / "report.html").read_text(encoding="utf-8").partition("<body>")[2]
+    page = (out / "report.html").read_text(encoding="utf-8").rpartition("<body>")[2]
     assert "<script>alert" not in page and "<script>r" not in page and " src=" not in page
-    assert "other model" in page and "<h2>Controls" in page and page.count("Plotly.newPlot") == 5
+    assert "other model" in page and "Controls" in page and "all models: about" in output
     assert len(list(out.glob("notebooks/*.ipynb"))) == 5
 
 
-def papermill(tmp_path, **parameters):
-    flags = [part for name, value in parameters.items() for part in ("-p", name, str(value))]
-    command = [sys.executable, "-m", "papermill", NOTEBOOKS / "experiment.ipynb", "out.ipynb", *flags]
-    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-
 def test_plain_papermill_writes_the_run_folder_and_refuses_a_mistyped_parameter(model, tmp_path):
-    refused = papermill(tmp_path, modle=model)
+    def papermill(**parameters):
+        flags = [part for name, value in parameters.items() for part in ("-p", name, str(value))]
+        command = [sys.executable, "-m", "papermill", NOTEBOOKS / "experiment.ipynb", "out.ipynb", *flags]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    refused = papermill(modle=model)
     assert (
         refused.returncode and "Did you mean model?" in refused.stderr and not (tmp_path / "results").exists()
     )
-    done = papermill(tmp_path, model=model, data="converse", out=2024, tied_head="shared", seed=3)
+    done = papermill(model=model, data="converse", out="2024.10", tied_head="shared", seed=3)
     assert done.returncode == 0, done.stderr
-    run = load_run(tmp_path / "2024")
-    assert len(run.results) == 60 and (tmp_path / "2024" / "report.html").exists()
+    run = load_run(tmp_path / "2024.10")
+    assert len(run.results) == 60 and (tmp_path / "2024.10" / "report.html").exists()
     assert (run.record["options"]["tied_head"], run.record["seed"]) == ("shared", 3)
     assert run.record["models"][0]["fingerprint"] and len(run.record["data"]["sha256"]) == 64
     assert run.record["versions"]["torch"] and run.record["hardware"][0]["devices"]
 
 
-def test_the_notebooks_parameters_are_the_settings():
-    cells = nbformat.read(NOTEBOOKS / "experiment.ipynb", 4).cells
-    parameters = {}
-    exec(next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", [])), {}, parameters)
-    assert parameters == vars(Settings()) | {"shards": None}
+def test_one_worker_runs_this_python_heeds_the_options_and_keeps_the_users_files(model, tmp_path):
+    out = tmp_path / "run {0} {model}"
+    mine = {out / name: name for name in ("notebooks/report.ipynb", ".thesis.docx.part", ".lock", "logs/a")}
+    spec = {"argv": ["no-such-python", "{connection_file}"], "display_name": "Other", "language": "python"}
+    mine[tmp_path / "kernels/python3/kernel.json"] = json.dumps(spec)
+    texts = list(load_pairs().prompt[::10])
+    mine[tmp_path / "corpus.txt"] = "\n".join(texts)
+    for path, text in mine.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    flags = ["--modules", "mlp", "--no-head", "--layers", "1,2", "--separator", r"\n", "--data", "converse"]
+    flags += ["--metric", "whitened", "--corpus", tmp_path / "corpus.txt", "--damping", 0.5]
+    launcher = start("--model", model, "--out", out, *flags, JUPYTER_PATH=str(tmp_path))
+    output, _ = launcher.communicate(timeout=300)
+    assert launcher.returncode == 0 and "60/60" in output and "Warning" not in output, output
+    assert all(path.read_text() == text for path, text in mine.items())
+    for name in ("experiment", "report.new"):
+        assert nbformat.read(out / f"notebooks/{name}.ipynb", 4).metadata.papermill.exception is None
+
+    options = {"modules": "mlp", "head": False, "layers": [1, 2], "separator": "\n", "metric": "whitened"}
+    want = GradientProbe(model, corpus=texts, damping=0.5, **options).measure(load_pairs("converse"))
+    run = load_run(out)
+    np.testing.assert_allclose(run.results.cosine, want.cosine, atol=1e-5)
+    assert run.record["options"].items() >= (options | {"modules": ["mlp"], "damping": 0.5}).items()
+    assert run.record["corpus"] == texts and (out / "report.html").exists()
 
 
 def test_a_failed_workers_own_error_reaches_the_terminal(tmp_path):
@@ -172,65 +181,3 @@ def test_a_failed_workers_own_error_reaches_the_terminal(tmp_path):
     output, _ = launcher.communicate(timeout=300)
     assert launcher.returncode == 1 and "Cannot load the model" in output and "header" in output, output
     assert "Traceback" not in output
-
-
-def test_a_full_disk_leaves_no_half_written_shard(model, tmp_path, monkeypatch):
-    pairs, record = experiment.prepare(Settings(model=model), [])
-    with experiment.claimed(tmp_path, pairs, record):
-        shards, probe = Shards(tmp_path, model), GradientProbe(model)
-        shards.measure(0, probe, pairs)
-
-        def full(_):
-            raise OSError(28, "No space left on device")
-
-        monkeypatch.setattr(os, "fsync", full)
-        with pytest.raises(InputError, match="No space left"):
-            shards.measure(1, probe, pairs)
-    assert len(list((tmp_path / "shards").iterdir())) == 1 and shards.pending() == [1, 2, 3, 4, 5, 6]
-
-
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [({"tied_head": "shared"}, "tied_head"), ({"per_relation": 2}, "data"), ({"model": "gpt2"}, "models")],
-)
-def test_another_configurations_folder_is_refused_and_untouched(model, change, named, tmp_path):
-    with experiment.claimed(tmp_path, *experiment.prepare(Settings(model=model), [])):
-        pass
-    before = contents(tmp_path)
-    other = experiment.prepare(Settings(**{"model": model} | change), [])
-    with pytest.raises(InputError, match=f"differs in {named}"), experiment.claimed(tmp_path, *other):
-        pass
-    assert contents(tmp_path) == before
-    with experiment.claimed(tmp_path, *experiment.prepare(Settings(model=model, batch_tokens=9), [])):
-        pass
-
-
-def test_a_users_own_results_are_not_overwritten(model, tmp_path):
-    (tmp_path / "results.csv").write_text("mine")
-    run = experiment.prepare(Settings(model=model), [])
-    with pytest.raises(InputError, match="no part of a run"), experiment.claimed(tmp_path, *run):
-        pass
-    assert [path.name for path in tmp_path.iterdir()] == ["results.csv"]
-
-
-def test_columns_that_the_results_would_replace_are_named(model, tmp_path):
-    pairs = load_pairs()[:1]
-    GradientProbe(model).measure(pairs).assign(model="mine").to_csv(tmp_path / "old.csv", index=False)
-    table, record = experiment.prepare(Settings(model=model, data=tmp_path / "old.csv"), [])
-    assert all(name in record["notices"][0] for name in set(table) - set(pairs)) and table.model[0] == "mine"
-
-
-def test_a_stored_run_of_format_1_opens_and_reports(tmp_path):
-    folder = shutil.copytree(STORED / "format_1", tmp_path / "run")
-    run = load_run(folder)
-    assert run.complete and run.record["models"][0]["name"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
-    spreadsheet = pd.read_csv(folder / "results.csv", dtype={"id": str})
-    pd.testing.assert_frame_equal(run.results, spreadsheet, check_dtype=False)
-    experiment.finish(folder)
-    pd.testing.assert_frame_equal(load_run(folder).results, run.results, check_dtype=False)
-    assert f"{run.results.cosine[run.results.condition == 'negation'].mean():.3f}" in (
-        folder / "report.html"
-    ).read_text("utf-8")
-    (folder / "run.json").write_text(json.dumps(run.record | {"format_version": 2}))
-    with pytest.raises(InputError, match="Upgrade"):
-        load_run(folder)

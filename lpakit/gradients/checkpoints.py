@@ -3,7 +3,10 @@
 import errno
 import json
 import logging
+import math
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,10 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+from safetensors import safe_open
 from tqdm.auto import tqdm
 
 from lpakit.catalogue import short_name
 from lpakit.errors import InputError
+from lpakit.gradients.memory import Shape, require_disk
+from lpakit.options import Options
 
 CONFIG, ADAPTER = "config.json", "adapter_config.json"
 WHOLE = (
@@ -51,6 +57,9 @@ class Checkpoint:
     @property
     def download(self) -> int:
         return sum(self.missing.values()) + (self.base.download if self.base else 0)
+
+    def require_room(self) -> None:
+        require_disk(Path(hub.constants.HF_HUB_CACHE), self.download, f"Downloading {self.name}", "HF_HOME")
 
     def require_weights(self) -> None:
         for part in (self, self.whole):
@@ -188,6 +197,33 @@ def revision(name: str, wanted: str | None = None) -> str | None:
     """The hub commit of a cached model."""
     path = None if Path(name).exists() else hub.try_to_load_from_cache(name, CONFIG, revision=wanted)
     return Path(path).parent.name if isinstance(path, str) else None
+
+
+def quick_shape(checkpoint: Checkpoint, options: Options) -> Shape | None:
+    """An ordinary model's shape from the headers of its files, in a fraction of the time of importing torch."""
+    files = [file for file in checkpoint.weights if file.endswith(".safetensors")]
+    usual = (options.modules, options.method, options.metric) == (None, "fast", "euclidean")
+    if checkpoint.base or checkpoint.missing or not files or not usual:
+        return None
+    counts = Counter[int | None]()
+    with explained(checkpoint.name):
+        config = json.loads((checkpoint.folder / CONFIG).read_bytes())
+        for file in files:
+            with safe_open(checkpoint.folder / file, "np") as tensors:
+                for name in tensors.keys():  # noqa: SIM118
+                    tensor, block = tensors.get_slice(name), re.search(r"\.(\d+)\.", name)
+                    if "experts" in name:
+                        return None
+                    if len(shape := tensor.get_shape()) < 4:  # GPT-2 also stores its attention masks
+                        counts[block and int(block[1])] += math.prod(shape)
+    rest, hidden = counts.pop(None, 0), config.get("hidden_size") or config.get("n_embd")
+    causal = str(config.get("architectures")).endswith(("ForCausalLM']", "LMHeadModel']"))
+    if not (causal and hidden and counts) or config.keys() & {"quantization_config", "vision_config"}:
+        return None
+    stored = 2 if "16" in str(config.get("dtype") or config.get("torch_dtype")) else 4
+    lowest = options.layer_numbers(len(counts))[0]
+    shared = options.head and options.tied_head == "shared" and config.get("tie_word_embeddings", True)
+    return Shape(tuple(counts[n] for n in range(len(counts))), rest, hidden, stored, 0 if shared else lowest)
 
 
 def fetch(checkpoint: Checkpoint) -> None:

@@ -10,7 +10,6 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
@@ -127,9 +126,7 @@ def plan(
         free = {where: min(limit, memory.available(where)) for where in devices.choose(device)}
         host = min(limit, memory.available("cpu")) if all("cuda" in where for where in free) else 0
     layout = memory.arrange(name, shape, options.precision, free, host)
-    memory.require_disk(
-        Path(hub.constants.HF_HUB_CACHE), checkpoint.download, f"Downloading {name}", "HF_HOME"
-    )
+    checkpoint.require_room()
     if here and layout.scratch:
         memory.require_disk(cache_folder(), layout.scratch, f"Streaming {name}", "LPAKIT_CACHE")
     path = find_blocks(skeleton)[0]

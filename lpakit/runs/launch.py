@@ -1,114 +1,144 @@
-"""`lpakit run`: plans a run, deals its shards out to workers, and shows one bar for them all."""
+"""`lpakit run`: plans a run, deals its shards out to workers, and shows their progress."""
 
 import os
 import sys
 import time
-from dataclasses import replace
+import warnings
 from pathlib import Path
-
-import torch
-from tqdm import tqdm
+from typing import Any
 
 from lpakit.catalogue import MODELS
-from lpakit.errors import InputError
-from lpakit.gradients import loading, memory
-from lpakit.options import parse_size
-from lpakit.runs import experiment, workers
+from lpakit.errors import InputError, Notice
+from lpakit.gradients import memory
+from lpakit.runs import workers
+from lpakit.runs.cluster import Cluster, Deal, deal, describe, likely_gpus, scout
+from lpakit.runs.notebooks import WARM_UP, Kernel, write_report
 from lpakit.runs.settings import Settings
-from lpakit.runs.shards import Shards
-from lpakit.runs.workers import Cluster, Task
+
+FOR_THE_END = ("lpakit.runs.record", "lpakit.runs.summary", "scipy.stats", "lpakit.views.page")
+SHARED_DISK_LAG = 90  # seconds in which another node's file may not have appeared here yet
 
 
-def _share_out(settings: Settings, cluster: Cluster) -> tuple[Settings, list[str | None]]:
-    """Each worker's GPUs, and the settings with a fair memory limit where workers share a device."""
-    if settings.device not in ("auto", "cuda", "cpu", "mps"):
-        raise InputError("--device is auto, cuda, cpu or mps. Choose among GPUs with CUDA_VISIBLE_DEVICES.")
-    gpus = cluster.assignments([] if settings.device in ("cpu", "mps") else workers.visible_gpus())
-    if cluster.slurm is None:
-        device = torch.device(memory.devices(_as_a_worker_sees(settings, cluster))[0])
-        if (sharing := gpus.count(gpus[0]) if device.type == "cuda" else len(gpus)) > 1:
-            fair = min(memory.available(device) // sharing, parse_size(settings.memory_limit or sys.maxsize))
-            settings = replace(settings, memory_limit=f"{fair // 10**6}MB")
-    return settings, gpus
+def launch(settings: Settings, cluster: Cluster) -> Path:
+    """Run or resume, and return the report's path."""
+    if cluster.slurm is None and (cluster.workers or 1) == 1 and (gpus := likely_gpus(settings, cluster)) < 2:
+        cluster.assignments(["0"] * gpus)
+        return _alone(settings, {"CUDA_VISIBLE_DEVICES": ""} if cluster.gpus_per_worker == 0 else {})
+    return _together(settings, cluster)
 
 
-def _as_a_worker_sees(settings: Settings, cluster: Cluster) -> str:
-    devices = memory.devices(settings.device)
-    return ",".join(devices[: cluster.gpus_per_worker]) or "cpu" if "cuda" in devices[0] else devices[0]
+def _alone(settings: Settings, environment: dict[str, str]) -> Path:
+    """One kernel plans, measures and reports, so torch is imported only once."""
+    with Kernel(environment, WARM_UP) as kernel:
+        parameters = vars(settings) | {"report": False}
+        kernel.execute(
+            "experiment.ipynb", parameters, settings.folder, "experiment.ipynb", sys.stderr, FOR_THE_END
+        )
+        return write_report(settings.folder, kernel)
 
 
-def _plan(model: str, settings: Settings, cluster: Cluster) -> loading.Plan:
-    here = cluster.slurm is None
-    device = _as_a_worker_sees(settings, cluster) if here else settings.device
-    return loading.plan(model, settings.options, device, settings.memory_limit, here)
+def _together(settings: Settings, cluster: Cluster) -> Path:
+    import torch
+
+    from lpakit.gradients import checkpoints, loading
+    from lpakit.runs import experiment
+    from lpakit.runs.shards import Shards
+
+    gpus, folder = scout() if likely_gpus(settings, cluster) else {}, settings.folder
+    if cluster.slurm is not None and cluster.asks_for_gpus and not torch.backends.cuda.is_built():
+        message = (
+            f"The jobs ask for GPUs, but torch {torch.__version__} is built for the CPU, and will compute "
+        )
+        warnings.warn(
+            f"{message}there. Install a build for CUDA, or give --gpus-per-worker 0.", Notice, stacklevel=2
+        )
+    plans = [
+        loading.plan(name, settings.options, here=False, revision=settings.revision)
+        for name in settings.models
+    ]
+    for plan in plans:
+        plan.checkpoint.require_weights()
+    deals = [deal(plan.name, plan.shape, settings, cluster, gpus) for plan in plans]
+    pairs, record = experiment.prepare(settings, plans)
+    with experiment.claimed(folder, pairs, record):
+        lines = [_line(plan.checkpoint, dealt) for plan, dealt in zip(plans, deals, strict=True)]
+        print(*record["notices"], *lines, sep="\n", file=sys.stderr)
+        for plan, dealt in zip(plans, deals, strict=True):
+            if (shards := Shards(folder, plan.name)).pending():
+                checkpoints.fetch(plan.checkpoint)
+                tasks = _tasks(settings, shards, dealt, torch.get_num_threads())
+                with workers.started(tasks, cluster, folder / "logs") as jobs:
+                    _watch(jobs, shards, pause=0.2 if cluster.slurm is None else 2)
+        experiment.finish(folder)
+        with Kernel() as kernel:
+            return write_report(folder, kernel)
 
 
-def _describe(gpus: list[str | None]) -> str:
-    places = ["Slurm" if group is None else f"GPU {group}" if group else "no GPU" for group in gpus]
-    return f"Workers: {len(gpus)} ({'; '.join(dict.fromkeys(places))})"
+def _tasks(settings: Settings, shards: Any, dealt: Deal, cores: int) -> list[workers.Task]:
+    pending, tasks = shards.pending(), []
+    groups = dealt.groups[: len(pending)]
+    for number, group in enumerate(groups):
+        mine = pending[number :: len(groups)]
+        own = {
+            "model": shards.model,
+            "out": str(shards.folder),
+            "memory_limit": dealt.memory_limit,
+            "shards": mine,
+        }
+        environment = {
+            "CUDA_VISIBLE_DEVICES": group or "",
+            "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // len(groups))),
+            memory.HOST_SHARE: str(dealt.host + memory.PYTHON),  # it will count what it has imported as used
+        }
+        here = () if group is None else (environment, os.getpid())
+        name = f"experiment-model{shards.number}-shard{mine[0]}.ipynb"
+        tasks.append(workers.Task(shards.folder, name, vars(settings) | own, *here))
+    return tasks
+
+
+def _watch(jobs: list[Any], shards: Any, pause: float) -> None:
+    with shards.progress() as move:
+        while jobs := [job for job in jobs if not workers.check(job)]:
+            time.sleep(pause)
+            move(queued=all(getattr(job, "state", "") == "PENDING" for job in jobs))
+        deadline = time.monotonic() + SHARED_DISK_LAG
+        while shards.pending() and time.monotonic() < deadline:
+            time.sleep(pause)
+        move()
+
+
+def _line(checkpoint: Any, dealt: Deal) -> str:
+    download = memory.gb(checkpoint.download) if checkpoint.download else "nothing"
+    return f"{checkpoint.name}: {download} to download, {dealt.layout}\n  {describe(dealt.groups)}"
 
 
 def dry_run(settings: Settings, cluster: Cluster) -> None:
     """Print the plan. Nothing is written, and nothing is fetched but the models' configurations."""
-    settings, gpus = _share_out(settings, cluster)
+    from lpakit.gradients import checkpoints
+    from lpakit.runs.experiment import read_pairs
+
+    gpus = scout() if likely_gpus(settings, cluster) else {}
+    usual = describe(cluster.assignments(list(gpus)))
     if settings.data == "negated-lama":
         print("Data: Negated LAMA, a 75 MB download unless it is cached, CC BY-NC 4.0")
     else:
-        pairs, record = experiment.prepare(settings, [])
-        print(f"Data: {len(pairs)} pairs from {settings.data}", *record["notices"], sep="\n")
-    print(f"{_describe(gpus)}, taking shards of {settings.shard_size} pairs\nFolder: {settings.out}")
-    for model in settings.models:
+        print(f"Data: {len(read_pairs(settings))} pairs from {settings.data}")
+    print(f"Folder: {settings.out}, in shards of {settings.shard_size} pairs")
+    for name in settings.models:
+        dealt = None
         try:
-            print(_plan(model, settings, cluster))
+            checkpoint = checkpoints.locate(name, settings.revision)
+            if not (shape := checkpoints.quick_shape(checkpoint, settings.options)):
+                from lpakit.gradients.loading import survey
+
+                *_, shape = survey(checkpoint, settings.options)
+            print(_line(checkpoint, dealt := deal(name, shape, settings, cluster, gpus)))
+            checkpoint.require_room()
+            checkpoint.require_weights()
         except InputError as error:
-            if not (entry := MODELS.get(model)):
-                raise
-            print(
-                f"{model}: {entry.download} GB to download, {entry.memory} GB of memory ({entry.streamed} streamed)"
-            )
+            if not dealt:
+                if not (entry := MODELS.get(name)):
+                    raise
+                sizes = f"{entry.download} GB to download, {entry.memory} GB of memory ({entry.streamed} streamed)"
+                print(f"{name}: {sizes}\n  {usual}")
             print(f"  It would not start now. {error}")
-
-
-def launch(settings: Settings, cluster: Cluster) -> Path:
-    """Run or resume, and return the folder."""
-    settings, gpus = _share_out(settings, cluster)
-    folder = Path(settings.out).expanduser().resolve()
-    plans = [_plan(model, settings, cluster) for model in settings.models]
-    pairs, record = experiment.prepare(settings, plans)
-    print(*record["notices"], *plans, _describe(gpus), sep="\n", file=sys.stderr)
-    with experiment.claimed(folder, pairs, record):
-        every = [Shards(folder, model) for model in settings.models]
-        done = sum(shards.pairs_done() for shards in every)
-        with tqdm(total=len(pairs) * len(every), initial=done, unit="pair", smoothing=0) as bar:
-            for number, (plan, shards) in enumerate(zip(plans, every, strict=True)):
-                if not shards.pending():
-                    continue
-                loading.fetch(plan)
-                with workers.started(
-                    _tasks(settings, shards, number, gpus), cluster, folder / "logs"
-                ) as jobs:
-                    running = True
-                    while running:
-                        time.sleep(0.2)
-                        running = [workers.check(job) for job in jobs].count(False) > 0
-                        if new := sum(shards.pairs_done() for shards in every) - bar.n:
-                            bar.update(new)
-        experiment.finish(folder)
-    return folder
-
-
-def _tasks(settings: Settings, shards: Shards, model_number: int, gpus: list[str | None]) -> list[Task]:
-    pending = shards.pending()
-    gpus = gpus[: len(pending)]
-    threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, torch.get_num_threads() // len(gpus)))
-    tasks = []
-    for number, group in enumerate(gpus):
-        mine = pending[number :: len(gpus)]
-        parameters = vars(settings) | {"model": shards.model, "out": str(shards.folder), "shards": mine}
-        output = shards.folder / "notebooks" / f"experiment-model{model_number}-shard{mine[0]}.ipynb"
-        if group is None:
-            tasks.append(Task(output, parameters))
-        else:
-            environment = {"CUDA_VISIBLE_DEVICES": group, "OMP_NUM_THREADS": threads}
-            tasks.append(Task(output, parameters, environment, os.getpid()))
-    return tasks

@@ -1,81 +1,115 @@
-"""Executes the kit's notebooks through papermill, and turns the report into one page."""
+"""Executes the kit's notebooks through papermill, in a kernel of this very Python."""
 
 import logging
+import os
 import re
+import sys
+import tempfile
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Self
 
-import nbformat
-import papermill
-from nbclient.exceptions import DeadKernelError
-
-from lpakit.errors import InputError, NotebookFailed
+from lpakit.errors import InputError, NotebookFailed, Notice
+from lpakit.files import write_own
 from lpakit.paths import NOTEBOOKS
-from lpakit.runs.record import write_whole
 
-PLOTLY = "application/vnd.plotly.v1+json"
-STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 960px; margin: 2em auto; padding: 0 1em; color: #222 }
-table { border-collapse: collapse; font-size: 14px; margin: 1em 0 }
-th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #ddd; overflow-wrap: break-word }
-td { max-width: 40em } .anchor-link { display: none }
-"""
+# Imported before the kernel, tqdm draws bars of text, which a terminal can show.
+START = "import tqdm.auto; from ipykernel import kernelapp; kernelapp.launch_new_instance()"
+# Importing makes millions of objects and no garbage, so collecting it only costs time.
+WARM_UP = "import gc; gc.disable()\ntry: import lpakit.gradients.probe, transformers.modeling_utils\n"
+WARM_UP += "finally: gc.freeze(); gc.enable()"
 
 
-def execute(name: str, output: Path, parameters: dict[str, Any]) -> Any:
-    """Run a notebook in this Python environment, and keep the executed copy."""
-    output.parent.mkdir(parents=True, exist_ok=True)
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    try:
-        return papermill.execute_notebook(
-            NOTEBOOKS / name,
-            output,
-            parameters,
-            kernel_name="python3",
-            progress_bar=False,
-            start_timeout=300,
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
-        )
-    except papermill.PapermillExecutionError as error:
-        if error.ename == "InputError":
-            raise InputError(error.evalue) from None
-        trace = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback))
-        raise NotebookFailed(f"{trace}\n{output} stopped with {error.ename}: {error.evalue}") from None
-    except DeadKernelError:
-        raise NotebookFailed(
-            f"The kernel of {output} was killed. If memory ran out, set a memory limit."
-        ) from None
+class Kernel:
+    """A kernel that lasts as long as a `with` block. It runs `prelude` while this process imports papermill."""
 
+    def __init__(self, environment: dict[str, str] | None = None, prelude: str = "") -> None:
+        from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+        from jupyter_client.manager import KernelManager
 
-def figures_as_html(notebook: Any) -> None:
-    """Replace each plotly output by HTML that draws it, on a page that has loaded plotly.js."""
-    import plotly.io
+        class ThisPython(KernelSpecManager):
+            """The kernel that is installed as "python3" may belong to another environment."""
 
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        if figure := output.get("data", {}).get(PLOTLY):
-            height = f"{figure['layout'].get('height', 400)}px"
-            html = plotly.io.to_html(
-                figure,
-                figure.get("config"),
-                include_plotlyjs=False,
-                full_html=False,
-                default_height=height,
-                validate=False,
+            def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+                flags = ["-f", "{connection_file}", "--IPKernelApp.log_level=CRITICAL"]
+                flags += ["--HistoryManager.hist_file=:memory:"]
+                return KernelSpec(argv=[sys.executable, "-P", "-c", START, *flags], language="python")
+
+        client = "jupyter_client.asynchronous.AsyncKernelClient"
+        self._manager = KernelManager(kernel_spec_manager=ThisPython(), client_class=client)
+        self._manager.start_kernel(env=os.environ | (environment or {}))
+        self._client = self._manager.blocking_client()
+        self._client.execute(prelude, silent=True, allow_stdin=False, stop_on_error=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.shell_channel.close()
+        self._manager.shutdown_kernel(now=True)
+
+    def execute(
+        self,
+        name: str,
+        parameters: dict[str, Any],
+        folder: Path,
+        copy: str,
+        stderr: IO[str] | None = None,
+        meanwhile: Sequence[str] = (),
+    ) -> Any:
+        """Run a notebook, and keep it as notebooks/`copy` in a run's folder. `meanwhile` are modules to import."""
+        import papermill
+        from nbclient.exceptions import DeadKernelError
+
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)
+        self._manager.session.session = str(
+            uuid.uuid4()
+        )  # two clients of one name would get each other's replies
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            output = Path(scratch, name)
+            # papermill takes a path for a template. In the main thread it would take over the signals.
+            job = ThreadPoolExecutor(1).submit(
+                papermill.execute_notebook,
+                *(re.sub("([{}])", r"\1\1", str(path)) for path in (NOTEBOOKS / name, output)),
+                parameters,
+                km=self._manager,
+                kernel_name="python3",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                start_timeout=600,
+                stderr_file=stderr,
             )
-            output.data = {"text/html": html + output.data.get("text/html", "")}
+            for module in meanwhile:
+                import_module(module)
+            error = job.exception()
+            if isinstance(error, papermill.PapermillExecutionError) and error.ename == "InputError":
+                raise InputError(error.evalue)
+            if output.exists() and (folder / "run.json").exists():
+                write_own(folder, f"notebooks/{copy}", output.read_bytes())
+        if isinstance(error, papermill.PapermillExecutionError):
+            trace = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback))
+            raise NotebookFailed(f"{trace}\n{copy} stopped with {error.ename}: {error.evalue}")
+        if isinstance(error, DeadKernelError) or (error and not self._manager.is_alive()):
+            raise NotebookFailed(f"The kernel of {copy} was killed. If memory ran out, set a memory limit.")
+        return job.result()
 
 
-def write_report(folder: Path) -> None:
-    """report.html needs no network: plotly.js is in it, once."""
-    from nbconvert import HTMLExporter
-    from plotly.offline import get_plotlyjs
+def write_report(folder: Path, kernel: Kernel) -> Path:
+    notebook = kernel.execute("report.ipynb", {"out": str(folder.resolve())}, folder, "report.ipynb")
+    return write_own(folder, "report.html", import_module("lpakit.views.page").report_page(notebook))
 
-    notebook = execute("report.ipynb", folder / "notebooks" / "report.ipynb", {"out": str(folder.resolve())})
-    figures_as_html(notebook)
-    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
-    exporter.exclude_input_prompt = True
-    body, _ = exporter.from_notebook_node(nbformat.from_dict(notebook))
-    head = f'<meta charset="utf-8"><title>Gradient alignment</title><style>{STYLE}</style>'
-    head += f"<script>{get_plotlyjs()}</script>"
-    page = f'<!DOCTYPE html><html lang="en"><head>{head}</head><body>{body}</body></html>'
-    write_whole(folder / "report.html", page.encode())
+
+@contextmanager
+def printed_notices() -> Iterator[None]:
+    """Notices as plain lines, without the file and line that Python adds to a warning."""
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+        warnings.showwarning = lambda message, category, *where, **more: (
+            print(message, file=sys.stderr) if category is Notice else show(message, category, *where, **more)
+        )
+        yield

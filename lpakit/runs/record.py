@@ -2,16 +2,20 @@
 
 import json
 import os
-import uuid
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
+from lpakit.files import OWN, write_whole
 
 FORMAT_VERSION = 1
+SHARDS = "shards/" + "[0-9]" * 3 + "-" + "[0-9]" * 6 + ".parquet"
+IDENTITY = {"format_version", "status", "models", "data", "options", "seed", "shard_size"}
 
 
 @dataclass(frozen=True)
@@ -28,30 +32,66 @@ class Run:
 
 def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
     """Open a finished run. With `partial`, an unfinished one gives the shards that it has."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     record = read_record(folder)
     if record["status"] == "complete":
-        try:
-            return Run(pd.read_parquet(folder / "results.parquet"), record)
-        except (OSError, ValueError):
+        if (results := read_table(folder / "results.parquet")) is not None:
+            return Run(results, record)
+        if not partial:
             raise InputError(
                 f"{folder} has lost its results.parquet. Repeat the run's command to rebuild it."
-            ) from None
+            )
     if not partial:
         raise InputError(
             f"The run in {folder} is unfinished. Repeat its command to resume, or pass partial=True."
         )
-    shards = [pd.read_parquet(path) for path in sorted(folder.glob("shards/*.parquet"))]
-    return Run(pd.concat(shards, ignore_index=True) if shards else pd.DataFrame(), record)
+    shards = {path: read_table(path) for path in sorted(folder.glob(SHARDS))}
+    if damaged := [path.name for path, shard in shards.items() if shard is None]:
+        message = (
+            f"Damaged shards are left out: {', '.join(damaged)}. Repeat the run's command to rebuild them."
+        )
+        warnings.warn(message, Notice, stacklevel=2)
+    sound = [shard for shard in shards.values() if shard is not None]
+    results = pd.concat(sound, ignore_index=True) if sound else pd.DataFrame()
+    return Run(results, record | {"status": "unfinished"})
+
+
+def read_table(path: Path) -> pd.DataFrame | None:
+    """None for a file that is missing or damaged."""
+    try:
+        return pd.read_parquet(path)
+    except PermissionError:
+        raise
+    except (OSError, ValueError):
+        return None
+
+
+def parse_record(text: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError, KeyError, TypeError):
+        record = json.loads(text)
+        if int(record["format_version"]) > FORMAT_VERSION or record.keys() >= IDENTITY:
+            return record
+    return None
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    try:
-        record = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-        version, _ = int(record["format_version"]), record["status"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder} has no run.json of lpakit's. Give another folder.") from None
-    if version > FORMAT_VERSION:
+    """run.json. If it is damaged, our copy of it serves, or else its beginning, which says what the run is."""
+    path, copy = folder / "run.json", folder / OWN / "run.json"
+    texts = [path.read_bytes()] if path.is_file() else []
+    if measured := any(folder.glob(SHARDS)) or (folder / "pairs.parquet").exists():
+        begun = [
+            text.partition(b',\n  "settings"')[0].replace(b'"complete"', b'"unfinished"', 1) for text in texts
+        ]
+        texts += [copy.read_bytes()] if copy.is_file() else [text + b"}" for text in begun]
+    record = next(filter(None, map(parse_record, texts)), None)
+    if record is None and measured and texts:
+        raise InputError(
+            f"{path} is damaged, so nothing says what was measured. Restore it, or choose another folder. "
+            f"pandas.read_parquet still reads the shards in {folder / 'shards'}."
+        )
+    if record is None:
+        raise InputError(f"{folder.absolute()} has no run.json of lpakit's. Give another folder.")
+    if (version := int(record["format_version"])) > FORMAT_VERSION:
         raise InputError(
             f"The run in {folder} has format {version}, which is newer than this lpakit. Upgrade it."
         )
@@ -59,22 +99,5 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
-    write_whole(folder / "run.json", (json.dumps(record, indent=2) + "\n").encode())
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Mend that, and repeat the command."
-        ) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    for path in (folder / OWN / "run.json", folder / "run.json"):
+        write_whole(path, (json.dumps(record, indent=2) + "\n").encode())
