@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+from huggingface_hub import utils
 from safetensors import safe_open
 from tqdm.auto import tqdm
 
@@ -91,14 +92,14 @@ def explained(name: str) -> Iterator[None]:
 
 @contextmanager
 def _one_bar_at_most() -> Iterator[None]:
-    hide = not hub.utils.are_progress_bars_disabled() and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ
+    hide = not utils.are_progress_bars_disabled() and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ
     try:
         if hide:
-            hub.utils.disable_progress_bars()
+            utils.disable_progress_bars()
         yield
     finally:
         if hide:
-            hub.utils.enable_progress_bars()
+            utils.enable_progress_bars()
 
 
 def _cure(name: str, error: BaseException | None) -> str:
@@ -237,7 +238,7 @@ def fetch(checkpoint: Checkpoint) -> None:
         tqdm(total=checkpoint.download, desc=title, unit="B", unit_scale=True, leave=False) as bar,
     ):
 
-        class FileBar(hub.utils.tqdm):
+        class FileBar(utils.tqdm):
             """Stands in for the bar of each file. Having `update_transfer` spares it a second one."""
 
             def update(self, n: float | None = 1) -> None:

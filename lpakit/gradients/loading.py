@@ -92,6 +92,12 @@ def survey(checkpoint: Checkpoint, options: Options) -> tuple[Any, Any, Shape]:
     counts = tuple(sum(value.numel() for value in block.parameters()) for block in blocks)
     measured = [weight.value for weight in anatomy.weights]
     extra = 2 * 4 * sum(value.numel() for value in measured) if options.method == "autograd" else 0
+    if (
+        options.metric == "whitened"
+    ):  # a float64 second moment for each matrix, and room to factor the largest
+        matrices = [weight for weight in anatomy.weights if weight.value.dim() > 1]
+        moments = [weight.value.shape[0 if weight.transposed else -1] ** 2 for weight in matrices]
+        extra += 8 * sum(moments) + 24 * max(moments, default=0)
     experts = [value for name, value in blocks.named_parameters() if "experts" in name and value.dim() == 3]
     chosen = getattr(config.get_text_config(), "num_experts_per_tok", 0)
     idle = sum(value.numel() * (1 - chosen / len(value)) for value in experts)
