@@ -2,14 +2,15 @@ import contextlib
 import copy
 
 import numpy as np
+import peft
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lpakit import GradientProbe, InputError
+from lpakit.editing import edited, ripples, solve_steps
 from lpakit.gradients import memory
-from lpakit.gradients.edits import edited, ripples, solve_steps
 from lpakit.runs.reference import stored
 from lpakit.studies import false_facts
 from tests.tiny import KINDS, PAIRS, oracle, queries_of, tiny_model, tiny_tokenizer
@@ -82,6 +83,21 @@ def test_an_edit_respects_the_tied_head(kind, method):
 
 def test_an_edit_of_middle_layers_and_the_final_norm():
     assert_same_as_plain_step(tiny_model(), layers=(1, 2), final_norm=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"layers": 1, "modules": "mlp.c_proj", "head": False}, {"modules": "head"}, {"modules": "trainable"}],
+)
+def test_a_step_in_chosen_modules_makes_the_changes_that_their_gram_matrix_predicts(options):
+    model = tiny_model("gpt2")
+    if options["modules"] == "trainable":
+        config = peft.LoraConfig(
+            target_modules=["c_attn", "wte"], init_lora_weights=False, fan_in_fan_out=True
+        )
+        model = peft.get_peft_model(model, config)
+    table = ripples(probe_of(model, **options), NAMED, {"q0": 0.005})
+    np.testing.assert_allclose(table.actual, table.predicted, atol=2e-4)
 
 
 def test_an_edit_of_a_logit_difference():
@@ -190,6 +206,11 @@ def test_a_repeated_query_may_be_asked_for_the_same_change_only():
         (lambda probe: ripples(probe, NAMED, {}), "Name the queries"),
         (lambda probe: ripples(probe, NAMED, {"fact": 1}), "'fact' is not among"),
         (lambda probe: ripples(probe, NAMED, {"q0": 1}, sizes=[]), "sizes"),
+        (lambda probe: ripples(probe.with_options(metric="whitened"), NAMED, {"q0": 1}), "euclidean"),
+        (
+            lambda probe: edited(probe.with_options(metric="whitened"), QUERIES[:1], [1]).__enter__(),
+            "euclidean",
+        ),
         (lambda _: solve_steps([[1, 0]], [1]), "shape"),
         (lambda _: solve_steps([[np.inf]], [1]), "NaN or infinity"),
         (lambda _: solve_steps([[0]], [1]), "zero"),

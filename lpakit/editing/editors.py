@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from lpakit.editing.rehearsal import Rehearsal
 from lpakit.editing.search import is_transposed, minimize, mlp_output
@@ -14,9 +15,9 @@ from lpakit.errors import InputError, Notice
 from lpakit.gradients.borrow import borrowed, standing_in
 from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.spans import Span
-from lpakit.gradients.taps import kind_of
 from lpakit.options import whole_number
 
+LINEAR = nn.Linear, Conv1D
 KL_WEIGHT, DECAY, CLIP = 0.0625, 0.5, 4  # the settings of ROME's authors
 
 
@@ -65,7 +66,7 @@ def rome(
 
     with borrowed(anatomy):
         # No matrix of W's own block comes after W, so δ reaches none of them.
-        matrices = [part for part in anatomy.blocks[anatomy.frozen].modules() if kind_of(part) == "linear"]
+        matrices = [part for part in anatomy.blocks[anatomy.frozen].modules() if isinstance(part, LINEAR)]
         rehearse = Rehearsal(anatomy, spans, places, matrices)
         delta = projection.weight.new_zeros(projection.weight.shape[is_transposed(projection)])
         with projection.register_forward_hook(add_delta):
@@ -140,7 +141,7 @@ def lora(
     owners = {
         name: module
         for name, module in owners.items()
-        if name.endswith(".weight") and (isinstance(module, nn.Linear) or is_transposed(module))
+        if name.endswith(".weight") and isinstance(module, LINEAR)
     }
     if not owners:
         raise InputError("The probe measures no linear layer. Choose other modules, or give a layer.")

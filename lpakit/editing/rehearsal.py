@@ -54,7 +54,7 @@ class Rehearsal:
     def __call__(self) -> tuple[Tensor, Tensor]:
         """Log-probabilities at the scored tokens of all the spans: [token, vocabulary], and the targets' own."""
         with ExitStack() as stack:
-            for module in self.outputs:
+            for module in () if self.anatomy.plain else self.outputs:
                 stack.enter_context(forward_as(module, partial(self._once, module, module.forward)))
             cache = DynamicCache(self.past) if self.past else None
             logprobs = self._logits(self.inputs, self.scored, cache).log_softmax(-1)
@@ -71,9 +71,12 @@ class Rehearsal:
         inputs = {name: value.to(self.anatomy.weights[0].value.device) for name, value in inputs.items()}
         # transformers has renamed this argument.
         named = "cache" if "cache" in signature(model.get_decoder().forward).parameters else "past_key_values"
+        run = partial(model, **inputs, **{named: cache}, use_cache=cache is not None, return_dict=True)
+        if self.anatomy.plain:  # the model has code of its owner's, which may need every position
+            return run().logits.flatten(0, 1)[scored]
         head = model.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _, x: x[0].flatten(0, 1)[None, scored]), QuickLinears():
-            return model(**inputs, **{named: cache}, use_cache=cache is not None, return_dict=True).logits[0]
+            return run().logits[0]
 
 
 def _in_one_row(

@@ -14,8 +14,8 @@ from lpakit.editing.updates import Changes, copies, numbers
 from lpakit.errors import InputError
 from lpakit.gradients.anatomy import Weight
 from lpakit.gradients.borrow import borrowed, standing_in
-from lpakit.gradients.probe import Features, GradientProbe
-from lpakit.gradients.products import Factored, Gradients
+from lpakit.gradients.probe import GradientProbe
+from lpakit.gradients.products import Factored, Features, Gradients
 from lpakit.gradients.spans import Completion
 
 
@@ -118,7 +118,7 @@ def _add(value: Tensor, weight: Weight, gradients: Gradients, steps: Tensor) -> 
             value[expert].addmm_(g[experts == expert].T, a[experts == expert])
     elif value.ndim == 1:
         value.addmv_(g.T, a[:, 0])
-    elif type(weight.holders[0]).__name__ == "Conv1D":  # GPT-2 stores its matrices transposed
+    elif weight.transposed:
         value.addmm_(a.T, g)
     else:
         value.addmm_(g.T, a)
