@@ -32,6 +32,11 @@ TABLES: dict[str, tuple[Callable[[GradientProbe], pd.DataFrame], list[str]]] = {
     "head": (studies.head_factors, MODELS),
     "edits": (studies.gradient_edits, MODELS),
     "report_cards": (studies.report_cards, MODELS),
+    "signed": (studies.signed_ripples, MODELS),
+    "signed_consequences": (studies.signed_consequences, MODELS),
+    "taught_two_ways": (studies.taught_two_ways, [SMALL]),
+    "last_states": (studies.last_states, [SMALL]),
+    "trained_apart": (studies.trained_apart, [SMALL]),
 }
 
 

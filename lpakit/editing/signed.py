@@ -19,6 +19,7 @@ from transformers import Cache
 from lpakit.editing.signed_facts import Fact, checked_facts
 from lpakit.editing.signed_reader import Reader, fit_reader, run_trunk, trunk_of
 from lpakit.errors import InputError
+from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.borrow import borrowed
 from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.scoring import padded
@@ -71,7 +72,7 @@ class Memory:
         self._read(own)
         self.own = {fact: self.readings[wording] for fact, wording in zip(facts, own, strict=True)}
         self.targets = {fact: span.target for fact, span in zip(facts, spans, strict=True)}
-        self.sizes = dict(zip(facts, _sizes(probe, spans, margin), strict=True))
+        self.sizes = dict(zip(facts, _sizes(self.reader.anatomy, spans, margin), strict=True))
 
     def _span(self, probe: GradientProbe, fact: Fact, where: str) -> Span:
         try:
@@ -136,13 +137,13 @@ class Memory:
         ]
 
 
-def _sizes(probe: GradientProbe, spans: list[Span], margin: float) -> Iterator[list[float]]:
+def _sizes(anatomy: Anatomy, spans: list[Span], margin: float) -> Iterator[list[float]]:
     """The first token always gains something, so that the negation of a fact that is known falls too."""
-    head = probe.model.get_output_embeddings()
+    head = anatomy.model.get_output_embeddings()
     for first in range(0, len(spans), 16):
         batch = spans[first : first + 16]
-        with borrowed(probe.anatomy):
-            states = run_trunk(probe, input_ids=padded([span.inputs for span in batch])).last_hidden_state
+        with borrowed(anatomy):
+            states = run_trunk(anatomy, input_ids=padded([span.inputs for span in batch])).last_hidden_state
             scored = [row[span.start - 1 : len(span.inputs)] for row, span in zip(states, batch, strict=True)]
             logits = head(torch.cat(scored)).cpu()
         targets = torch.tensor([[token] for span in batch for token in span.target])

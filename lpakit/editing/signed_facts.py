@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lpakit.errors import InputError
+from lpakit.facts import typed_query
 
 COLUMNS = ["prompt", "subject", "target"]
 MARK = "\0"
@@ -88,7 +89,11 @@ def checked_facts(facts: Any) -> dict[Fact, str]:
         for column, cell in zip(COLUMNS, cells, strict=True):
             if not isinstance(cell, str) or not cell.strip():
                 raise InputError(f"{where}: The {column} is {cell!r}. Give it as text, or remove the row.")
-        fact = Fact(*(cell.strip() for cell in cells))
+        try:
+            prompt, target = typed_query(cells[0], cells[2], cells[1].strip())
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        fact = Fact(prompt, cells[1].strip(), target)
         if not fact.mention.search(fact.prompt):
             raise InputError(
                 f"{where}: The subject {fact.subject!r} is not in the prompt {fact.prompt!r}. "

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from lpakit.errors import InputError, Notice
-from lpakit.gradients.anatomy import find_blocks
+from lpakit.gradients.anatomy import Anatomy, find_blocks
 from lpakit.gradients.borrow import borrowed
 from lpakit.gradients.onednn import QuickLinears
 from lpakit.gradients.prefixes import can_share, pack
@@ -32,7 +32,8 @@ NO_MATCH, FULL_MATCH = 0.02, 0.08
 class Reader:
     """Two small linear maps of one model's states. A wording is a prompt with X in its subject's place."""
 
-    probe: GradientProbe
+    anatomy: Anatomy
+    tokenizer: Any
     centre: np.ndarray  # [depth, width], with `spread` the scale of each coordinate
     spread: np.ndarray
     origins: tuple[np.ndarray, np.ndarray]  # of the sign's features, and of the relation's
@@ -43,7 +44,8 @@ class Reader:
 
     def read(self, wordings: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Each wording's polarity, near 1 if it affirms and -1 if it denies, and its relation's key."""
-        means, lasts = _features(hidden_states(self.probe, wordings), self.centre, self.spread)
+        states = hidden_states(self.anatomy, _tokens(self.tokenizer, wordings))
+        means, lasts = _features(states, self.centre, self.spread)
         return (means - self.origins[0]) @ self.direction, _keys(lasts - self.origins[1], self.noise)
 
     @staticmethod
@@ -73,21 +75,22 @@ def fit_reader(probe: GradientProbe) -> Reader:
     A fit is kept under a fingerprint of what the model computes, so a model that has changed is fitted anew.
     """
     sentences = pd.read_csv(DATA / "signed_fitting.csv")
-    wordings = [prompt.replace("[X]", "X") for prompt in sentences.prompt]
-    sample = np.concatenate(hidden_states(probe, wordings[::100]))
+    anatomy = probe.anatomy
+    sequences = _tokens(probe.tokenizer, [prompt.replace("[X]", "X") for prompt in sentences.prompt])
+    sample = np.concatenate(hidden_states(anatomy, sequences[::100]))
     if not np.isfinite(sample).all():
         raise InputError(
             "The model's hidden states are not finite. Check its weights, or load it in float32."
         )
     embedding = probe.model.get_input_embeddings()
-    tokens = padded(_tokens(probe, wordings))
+    tokens = padded(sequences)
     words = embedding.weight.detach()[tokens.unique()] if not embedding.weight.is_meta else tokens
     key = sha256(sample.tobytes() + tokens.numpy().tobytes() + words.float().cpu().numpy().tobytes()).digest()
     if key not in _FITS:
         if len(_FITS) == 4:
             del _FITS[next(iter(_FITS))]
-        _FITS[key] = _fit(hidden_states(probe, wordings), sentences.sign.to_numpy(), sentences.relation)
-    reader = Reader(probe, *_FITS[key])
+        _FITS[key] = _fit(hidden_states(anatomy, sequences), sentences.sign.to_numpy(), sentences.relation)
+    reader = Reader(anatomy, probe.tokenizer, *_FITS[key])
     if reader.accuracy < 0.9:
         message = (
             f"This model's states give the sign of only {reader.accuracy:.0%} of the fitting sentences, "
@@ -139,34 +142,35 @@ def trunk_of(model: Any) -> Any:
     return model.get_submodule(find_blocks(model)[0].rpartition(".")[0])
 
 
-def run_trunk(probe: GradientProbe, **inputs: torch.Tensor) -> Any:
+def run_trunk(anatomy: Anatomy, **inputs: torch.Tensor) -> Any:
     """Through `forward`, which passes by the hooks that signed edits put on the trunk."""
-    device = probe.model.get_input_embeddings().weight.device
-    device = probe.anatomy.weights[-1].value.device if device.type == "meta" else device
+    device = anatomy.model.get_input_embeddings().weight.device
+    device = anatomy.weights[-1].value.device if device.type == "meta" else device
     inputs = {name: value.to(device) for name, value in inputs.items()}
     with QuickLinears():
-        return trunk_of(probe.model).forward(**inputs, use_cache=False, output_hidden_states=True)
+        return trunk_of(anatomy.model).forward(**inputs, use_cache=False, output_hidden_states=True)
 
 
-def _tokens(probe: GradientProbe, wordings: Sequence[str]) -> list[tuple[int, ...]]:
+def _tokens(tokenizer: Any, wordings: Sequence[str]) -> list[tuple[int, ...]]:
     """A start token goes first, because a model's first position has outsized states whatever it holds."""
     if isinstance(wordings, str) or not len(wordings) or not all(isinstance(w, str) and w for w in wordings):
         raise InputError(f"{wordings!r:.60} is no list of wordings. Give one like ['The capital of X is'].")
-    tokenizer = probe.tokenizer
     start = tokenizer.bos_token_id if tokenizer.bos_token_id is not None else tokenizer.eos_token_id or 0
     rows = tokenizer([f" {wording}" for wording in wordings], add_special_tokens=False).input_ids
     return [(start, *row) for row in rows]
 
 
-def hidden_states(probe: GradientProbe, wordings: Sequence[str]) -> list[np.ndarray]:
-    """Each wording's states, [token, depth, width]. Wordings that begin alike share the work."""
-    anatomy, sequences = probe.anatomy, _tokens(probe, wordings)
+def hidden_states(anatomy: Anatomy, sequences: list[tuple[int, ...]]) -> list[np.ndarray]:
+    """Each sequence's states after its start token, [token, depth, width]. Those that begin alike share the work."""
     depths = [max(1, round(share * len(anatomy.blocks))) for share in DEPTHS]
     if shared := can_share(anatomy, max(map(len, sequences))):
         rows, paths = pack(sequences, 96)
     else:
-        rows = [list(sequence) for sequence in dict.fromkeys(sequences)]
-        paths = {tuple(row): (number, list(range(len(row)))) for number, row in enumerate(rows)}
+        rows, paths = [], {}
+        for sequence in sorted(sequences, reverse=True):
+            if not rows or rows[-1][: len(sequence)] != list(sequence):
+                rows.append(list(sequence))
+            paths[sequence] = len(rows) - 1, list(range(len(sequence)))
     ids = padded(rows)
     inputs = {"input_ids": ids}
     if shared:
@@ -179,6 +183,6 @@ def hidden_states(probe: GradientProbe, wordings: Sequence[str]) -> list[np.ndar
     found: list[np.ndarray] = []
     with borrowed(anatomy):
         for batch in torch.arange(len(ids)).split(max(1, 512 // ids.shape[1])):
-            every = run_trunk(probe, **{name: value[batch] for name, value in inputs.items()}).hidden_states
+            every = run_trunk(anatomy, **{name: value[batch] for name, value in inputs.items()}).hidden_states
             found.extend(torch.stack([every[depth].float().cpu() for depth in depths], 2).numpy())
     return [found[row][columns[1:]] for row, columns in map(paths.__getitem__, sequences)]

@@ -17,4 +17,6 @@ __all__, __getattr__, __dir__ = declared(
     editors=["EDITORS", "edit_cosines", "editor_ripples", "false_edits", "over_edits"],
     steps=["SHOULD", "false_facts", "gradient_edits", "worst_misses"],
     cards=["card_shares", "comparison", "report_cards", "slp_report", "worded"],
+    signed=["held_out_edits", "shares", "signed_consequences", "signed_ripples", "taught_two_ways"],
+    opposition=["last_states", "trained_apart"],
 )
