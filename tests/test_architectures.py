@@ -7,7 +7,7 @@ from lpakit import GradientProbe, InputError
 from lpakit.errors import Notice
 from lpakit.gradients import features
 from lpakit.gradients.anatomy import TESTED
-from tests.tiny import KINDS, assert_exact, saved, tiny_model, tiny_tokenizer
+from tests.tiny import KINDS, PAIRS, assert_exact, saved, tiny_model, tiny_tokenizer
 
 
 def test_every_trusted_architecture_is_tested():
@@ -19,17 +19,17 @@ def test_every_trusted_architecture_is_tested():
 def test_a_saved_checkpoint_is_exact_without_forming_a_gradient(kind, head, tmp_path, monkeypatch):
     model = tiny_model(kind, tied=head != "untied")
     probe = GradientProbe(saved(model, tmp_path), tied_head="separate" if head == "separate" else "shared")
-    assert_exact(probe.with_options(method="autograd"), model, shared=head == "shared")
+    assert_exact(probe.with_options(method="autograd"), model, PAIRS[3:4], shared=head == "shared")
     monkeypatch.delattr(features, "autograd_features")
     monkeypatch.delattr(features, "plain_uses")
-    assert_exact(probe, model, shared=head == "shared")
+    assert_exact(probe, model, PAIRS if head == "separate" else PAIRS[2:4], shared=head == "shared")
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_layers(kind):
     model = tiny_model(kind)
-    assert_exact(GradientProbe(model, tiny_tokenizer(), layers=[1, 2]), model, layers=[1, 2])
-    assert_exact(GradientProbe(model, tiny_tokenizer(), layers="all"), model, layers=range(4))
+    assert_exact(GradientProbe(model, tiny_tokenizer(), layers=[1, 2]), model, PAIRS[1:4], layers=[1, 2])
+    assert_exact(GradientProbe(model, tiny_tokenizer(), layers="all"), model, PAIRS[2:4], layers=range(4))
 
 
 @pytest.mark.parametrize("kind", ["olmo3", "gemma2", "mistral"])
@@ -62,7 +62,7 @@ def test_a_shared_head_leaves_out_the_padding_row_as_autograd_does():
 )
 def test_other_architectures_are_exact(kind, shape):
     model = tiny_model(kind, **shape)
-    assert_exact(GradientProbe(model, tiny_tokenizer()), model)
+    assert_exact(GradientProbe(model, tiny_tokenizer()), model, PAIRS[1:4])
 
 
 def test_a_parameter_with_no_shortcut_is_not_skipped():

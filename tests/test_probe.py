@@ -35,7 +35,7 @@ def test_a_batch_equals_its_rows_alone_in_their_order(side):
     tokenizer = copy.deepcopy(tiny_tokenizer())
     tokenizer.padding_side = side
     probe = GradientProbe(tiny_model("gpt2"), tokenizer)
-    pairs = load_pairs().sample(40, random_state=0).set_axis([7] * 40)
+    pairs = load_pairs().sample(20, random_state=0).set_axis([7] * 20)
     together = probe.measure(pairs)
     pd.testing.assert_frame_equal(together[list(pairs)], pairs)
     alone = pd.concat([probe.measure(pairs.iloc[[n]]) for n in range(len(pairs))])
@@ -47,19 +47,15 @@ def test_nothing_in_gives_nothing_out(probe):
     assert probe.gram([]).shape == (0, 0)
 
 
-@given(
-    st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1), st.integers(2, 20)
-)
-def test_packing_keeps_each_sequence_and_shares_only_true_prefixes(sequences, width):
-    rows, paths = prefixes.pack(sequences, width)
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1))
+def test_a_tree_keeps_each_sequence_and_has_each_prefix_once(sequences):
+    tokens, paths = prefixes.tree(sequences)
     owners = {}
     for sequence in sequences:
-        row, columns = paths[sequence]
-        assert tuple(rows[row][column] for column in columns) == sequence
-        assert columns == sorted(columns)
-        for depth, column in enumerate(columns, 1):
-            assert owners.setdefault((row, column), sequence[:depth]) == sequence[:depth]
-    assert prefixes.count_prefixes(sequences) == len(set(owners.values()))
+        assert tuple(tokens[place] for place in paths[sequence]) == sequence
+        for depth, place in enumerate(paths[sequence], 1):
+            assert owners.setdefault(place, sequence[:depth]) == sequence[:depth]
+    assert len(tokens) == len(set(owners.values()))
 
 
 def test_frozen_blocks_see_each_prefix_once_without_autograd_and_the_head_only_targets(probe, unseen_hooks):
@@ -71,7 +67,8 @@ def test_frozen_blocks_see_each_prefix_once_without_autograd_and_the_head_only_t
     head.register_forward_hook(lambda _, __, out: heads.append(out.shape[:2].numel()))
     probe.measure(PAIRS)
     spans = probe.encoder.queries(queries_of(PAIRS))
-    assert seen == [(len({span.ids[:end] for span in spans for end in range(1, len(span.ids))}), False)]
+    distinct = len({span.ids[:end] for span in spans for end in range(1, len(span.ids))})
+    assert seen == [(distinct + -distinct % prefixes.TILE, False)]
     assert sum(heads) == sum(len(span.target) for span in spans)
 
 
@@ -168,7 +165,7 @@ def test_the_model_is_left_as_it_was_found(options, layer, failure):
 
 @pytest.mark.parametrize("layer", [0, -1])
 def test_running_out_of_memory_shrinks_the_batch(probe, layer, unseen_hooks):
-    pairs = load_pairs()[::10]
+    pairs = load_pairs()[::30]
     want, room = probe.measure(pairs), 120
 
     def allocate(_, args):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -109,6 +109,27 @@ def dissect(model: Any, options: Options) -> Anatomy:
     return Anatomy(model, options, blocks, tuple(weights), 0 if shared or below else lowest, shared, plain)
 
 
+def around(anatomy: Anatomy, module: str | nn.Module) -> Anatomy:
+    """The anatomy that measures one module's matrix alone. A name may be cut short from the left."""
+    ending = f".{module}" if isinstance(module, str) else " "
+    found = [
+        (n, part) for n, part in anatomy.model.named_modules() if part is module or f".{n}".endswith(ending)
+    ]
+    if len(found) != 1:
+        raise InputError(
+            f"{module!r:.60} names {len(found)} modules. Give one name of model.named_modules()."
+        )
+    [(name, part)] = found
+    part = getattr(part, "base_layer", part)
+    if not isinstance(getattr(part, "weight", None), Tensor) or part.weight.is_meta:
+        raise InputError(f"{name} has no matrix in memory. Name a linear layer, and load with layers='all'.")
+    layer = next((number for number, block in enumerate(anatomy.blocks) if part in block.modules()), None)
+    weight = Weight(
+        layer, "head" if part is anatomy.model.get_output_embeddings() else name, "weight", (part,)
+    )
+    return replace(anatomy, weights=(weight,), frozen=len(anatomy.blocks) - 1 if layer is None else layer)
+
+
 def _weights_of(part: nn.Module, layer: int | None, prefix: str = "") -> Iterator[Weight]:
     for name, module in part.named_modules(prefix=prefix):
         for attribute, _ in module.named_parameters(recurse=False):
@@ -135,11 +156,10 @@ def is_trainable(value: Tensor) -> bool:
 
 
 def _trainable(model: Any, weights: list[Weight]) -> list[Weight]:
-    """Those that require a gradient. peft loads adapters frozen, so in a frozen model, the active adapters."""
+    """Those that require a gradient. peft loads adapters frozen, so in a frozen model, the adapters."""
     if any(map(is_trainable, model.parameters())):
         return [weight for weight in weights if is_trainable(weight.value)]
-    adapters = model.active_adapters if hasattr(model, "peft_config") else []
-    adapters = adapters() if callable(adapters) else adapters
+    adapters = getattr(model, "peft_config", ())
     return [weight for weight in weights if any(_holds(weight, adapter) for adapter in adapters)]
 
 
@@ -153,7 +173,9 @@ def _named(weights: list[Weight], names: Iterable[str]) -> list[Weight]:
     for name in names:
         if not any(_holds(weight, name) for weight in weights):
             known = ", ".join(dict.fromkeys(weight.module for weight in weights))
-            raise InputError(f"modules names {name!r}, which is not among the measured parts: {known}.")
+            raise InputError(
+                f"modules names {name!r}, which is not among the measured parts: {known}. Choose blocks with layers."
+            )
     return [w for w in weights if w.layer is None or any(_holds(w, name) for name in names)]
 
 

@@ -2,9 +2,11 @@
 
 import gc
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,13 +15,16 @@ from torch.nn.utils.rnn import pad_sequence
 from lpakit.errors import InputError, Notice
 from lpakit.gradients import memory
 from lpakit.gradients.anatomy import Anatomy
-from lpakit.gradients.prefixes import can_share, frozen_states
+from lpakit.gradients.prefixes import Tokens, can_share, frozen_states
 from lpakit.gradients.scoring import LONG
 from lpakit.gradients.spans import Span
 
 Group = tuple[Span, ...]  # queries that go through the measured blocks together, such as a pair
+Work = Callable[[list[int], Tensor | None], None]
 # Numbers that one batch may hold in its logits, and in the inputs of its measured blocks, on a CPU.
 LOGITS, STATES = 6_000_000, 2_500_000
+NO_MEMORY = "out of memory|can't allocate memory|not enough memory"
+PASSES = 4  # through the frozen blocks before the rest runs, so that the head gets full batches
 
 
 def default_budget(anatomy: Anatomy) -> int:
@@ -31,7 +36,7 @@ def default_budget(anatomy: Anatomy) -> int:
 def in_batches(
     anatomy: Anatomy,
     groups: Sequence[Group],
-    work: Callable[[list[int], Tensor | None], None],
+    work: Work,
     budget: int,
     alone: bool,
 ) -> int:
@@ -41,40 +46,45 @@ def in_batches(
     """
     for span in (span for group in groups for span in group if len(span.inputs) > LONG):
         _require_room(anatomy, span)
+
+    def tokens(number: int) -> int:
+        return sum(len(span.inputs) for span in groups[number])
+
     pending = dict.fromkeys(sorted(range(len(groups)), key=groups.__getitem__))  # like prefixes together
     while pending:
-        chunk = next(_fill(list(pending), lambda n: sum(len(span.inputs) for span in groups[n]), budget))
+        chunk = next(_fill(list(pending), tokens, PASSES * budget))
         try:
             for numbers in _work_through(anatomy, groups, chunk, work, budget, alone or bool(anatomy.plain)):
                 for number in numbers:
                     del pending[number]
             continue
         except RuntimeError as error:
-            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+            if not isinstance(error, torch.OutOfMemoryError) and not re.search(NO_MEMORY, str(error)):
                 raise
             if len(chunk) == 1:
                 raise InputError(
-                    "One pair alone does not fit in the GPU's memory. Set a lower memory_limit, so that "
+                    "One pair alone does not fit in memory. Set a lower memory_limit, so that "
                     "more of the model is streamed, or use precision='bfloat16'."
                 ) from None
         gc.collect()
         torch.cuda.empty_cache()
-        budget = min(budget, sum(len(span.inputs) for n in chunk for span in groups[n])) // 2
+        budget = min(budget, sum(map(tokens, chunk))) // 2
         warnings.warn(
-            f"The GPU ran out of memory. Going on with {budget} tokens a batch.", Notice, stacklevel=4
+            f"The device ran out of memory. Going on with {budget} tokens a batch.", Notice, stacklevel=4
         )
     return budget
 
 
 def _require_room(anatomy: Anatomy, span: Span) -> None:
-    """Refuses a long query whose activations, attention and logits would not fit, by a rough count."""
+    """Refuses a long query whose activations, attention, logits and gradients would not fit, by a rough count."""
     config, tokens = anatomy.model.config.get_text_config(), len(span.ids)
     head = anatomy.model.get_output_embeddings().weight
     # Fused attention holds at most a mask. Eager attention holds each head's weights, before and after softmax.
     squares = 2 * getattr(config, "num_attention_heads", 0) if config._attn_implementation == "eager" else 0
     block = 40 * head.shape[1] * tokens + (squares + 1) * tokens**2
     logits = len(head) * (4 * len(span.target) + 3 * tokens * bool(anatomy.plain))
-    needed = 4 * (block * (1 + len(anatomy.blocks) - anatomy.frozen) + logits)
+    gradients = 2 * sum(weight.value.numel() for weight in anatomy.weights)
+    needed = 4 * (block * (1 + len(anatomy.blocks) - anatomy.frozen) + logits + gradients)
     if needed > (free := memory.available(anatomy.weights[-1].value.device)):
         raise InputError(
             f"A query of {tokens:,} tokens needs about {memory.gb(needed)}, and {memory.gb(free)} is free. "
@@ -82,16 +92,16 @@ def _require_room(anatomy: Anatomy, span: Span) -> None:
         )
 
 
-def _fill(numbers: list[int], cost: Callable[[int], float], budget: float) -> Iterator[list[int]]:
+def _fill(items: list[Any], cost: Callable[[Any], float], budget: float) -> Iterator[list[Any]]:
     """Consecutive runs that fit the budget. One that is too large by itself goes alone."""
-    run: list[int] = []
+    run: list[Any] = []
     spent = 0.0
-    for number in numbers:
-        if run and spent + cost(number) > budget:
+    for item in items:
+        if run and spent + cost(item) > budget:
             yield run
             run, spent = [], 0
-        run.append(number)
-        spent += cost(number)
+        run.append(item)
+        spent += cost(item)
     yield run
 
 
@@ -99,13 +109,15 @@ def _work_through(
     anatomy: Anatomy,
     groups: Sequence[Group],
     chunk: list[int],
-    work: Callable[[list[int], Tensor | None], None],
+    work: Work,
     budget: int,
     alone: bool,
 ) -> Iterator[list[int]]:
-    sequences = [span.inputs for number in chunk for span in groups[number]]
-    share = anatomy.options.method == "fast" and can_share(anatomy, max(map(len, sequences)))
-    states = frozen_states(anatomy, sequences) if share else None
+    sequences = sorted({span.inputs for number in chunk for span in groups[number]})
+    states: dict[Tokens, Tensor] = {}
+    if anatomy.options.method == "fast" and can_share(anatomy, max(map(len, sequences))):
+        for some in _fill(sequences, len, budget):
+            states |= frozen_states(anatomy, some)
     head = anatomy.model.get_output_embeddings().weight
     room = 16 if head.is_cuda else 1
     width = head.shape[1] * (len(anatomy.blocks) - anatomy.frozen)

@@ -33,7 +33,8 @@ def in_turn() -> Iterator[None]:
 
 
 @contextmanager
-def _swapped(holder: dict[str, Any], key: str, value: object) -> Iterator[None]:
+def swapped(holder: dict[str, Any], key: str, value: object) -> Iterator[None]:
+    """Give a key another value. A tensor remembers whether the one that it replaces is trained."""
     before = {key: holder[key]} if key in holder else {}
     try:
         if isinstance(value, Tensor):
@@ -49,7 +50,7 @@ def _swapped(holder: dict[str, Any], key: str, value: object) -> Iterator[None]:
 
 def forward_as(module: nn.Module, forward: Callable[..., Any]) -> Any:
     """Give a module another forward."""
-    return _swapped(vars(module), "forward", forward)
+    return swapped(vars(module), "forward", forward)
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def standing_in(values: dict[Weight, Tensor]) -> Iterator[None]:
     with in_turn(), ExitStack() as stack:
         for weight, value in values.items():
             for holder in weight.holders:
-                stack.enter_context(_swapped(holder._parameters, weight.attribute, value))
+                stack.enter_context(swapped(holder._parameters, weight.attribute, value))
         yield
 
 
@@ -72,7 +73,7 @@ def _converted(modules: Iterable[nn.Module], convert: Callable[[Tensor], Tensor]
                 if value is not None and value not in made and (new := convert(value)) is not value:
                     made[value] = nn.Parameter(new.detach(), requires_grad=False)
                 if value is not None and value in made:
-                    stack.enter_context(_swapped(module._parameters, name, made[value]))
+                    stack.enter_context(swapped(module._parameters, name, made[value]))
         yield
 
 
@@ -128,10 +129,10 @@ def borrowed(anatomy: Anatomy) -> Iterator[None]:
         modules, below = list(model.modules()), set(frozen.modules())
         for module in modules:
             if module.training:
-                stack.enter_context(_swapped(vars(module), "training", False))
+                stack.enter_context(swapped(vars(module), "training", False))
             for name, buffer in module._buffers.items():
                 if buffer is not None and buffer.is_inference():
-                    stack.enter_context(_swapped(module._buffers, name, _usable(buffer, buffer.dtype)))
+                    stack.enter_context(swapped(module._buffers, name, _usable(buffer, buffer.dtype)))
         above = (module for module in modules if module not in below)
         stack.enter_context(_converted(above, partial(_usable, dtype=torch.float32)))
         for block in frozen:

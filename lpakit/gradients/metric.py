@@ -17,7 +17,7 @@ from lpakit.gradients.batches import default_budget, in_batches
 from lpakit.gradients.borrow import borrowed, detached
 from lpakit.gradients.onednn import QuickLinears
 from lpakit.gradients.products import Factored, Features, Gradients, wide
-from lpakit.gradients.scoring import Done, above_frozen, run
+from lpakit.gradients.scoring import Done, above_frozen, context_of, run
 from lpakit.gradients.spans import Span
 from lpakit.gradients.taps import Taps
 from lpakit.gradients.vetting import added_code, settings
@@ -26,6 +26,11 @@ from lpakit.options import builtin_corpus
 WINDOW = 256  # a longer text is cut into pieces of this many tokens
 Form = Callable[[Tensor, float], Tensor]  # what is kept of a second moment, given the damping
 _KEPT: WeakKeyDictionary[nn.Module, tuple[object, dict[Any, Tensor | None]]] = WeakKeyDictionary()
+
+
+def matrices(anatomy: Anatomy) -> tuple[Weight, ...]:
+    """The weights that count. A bias or a norm's weight has no input whose coordinates could be undone."""
+    return tuple(weight for weight in anatomy.weights if weight.value.ndim > 1)
 
 
 def damped(moment: Tensor, damping: float) -> Tensor:
@@ -85,8 +90,7 @@ def _whitened(weight: Weight, gradients: Gradients, matrix: Tensor) -> Gradients
 def moments(anatomy: Anatomy, tokenizer: Any, form: Form) -> dict[Weight, Tensor]:
     """`form` of the second moment of each measured matrix's inputs. They are kept until the model changes."""
     options, model = anatomy.options, anatomy.model
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or WINDOW
-    step = min(WINDOW, context) if context > 0 else WINDOW
+    step = min(WINDOW, context_of(anatomy))
     texts = tokenizer(list(options.corpus or builtin_corpus()), verbose=False)["input_ids"]
     pieces = [tuple(ids[start : start + step]) for ids in texts for start in range(0, len(ids), step)]
     if not pieces or max(map(max, pieces)) >= len(model.get_input_embeddings().weight):
@@ -100,7 +104,7 @@ def moments(anatomy: Anatomy, tokenizer: Any, form: Form) -> dict[Weight, Tensor
             _KEPT[model] = state, {}
         kept = _KEPT[model][1]
         low = anatomy.frozen * (options.precision != "float32")
-        keys = {w: (w.holders[0], w.attribute, form, low) for w in anatomy.weights if w.value.ndim > 1}
+        keys = {w: (w.holders[0], w.attribute, form, low) for w in matrices(anatomy)}
         if missing := tuple(weight for weight, key in keys.items() if key not in kept):
             found = _measure(replace(anatomy, weights=missing, shared=False), pieces)
             for weight in missing:

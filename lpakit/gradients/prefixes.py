@@ -1,19 +1,25 @@
-"""Runs the frozen blocks once for each distinct prefix, by packing a tree of prefixes into rows."""
+"""Runs the frozen blocks once for each distinct prefix, by laying the queries out as a tree."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import pairwise
 from math import ceil
 from os.path import commonprefix
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from lpakit.gradients.anatomy import Anatomy
+from lpakit.gradients.borrow import swapped
 from lpakit.gradients.onednn import QuickLinears
 from lpakit.gradients.scoring import LONG, Done, padded, run
 
 Tokens = tuple[int, ...]
+TILE = 32  # tokens that attend together
 
 
 def shared_length(first: Tokens, second: Tokens) -> int:
@@ -62,24 +68,96 @@ def pack(
     return rows, paths
 
 
+def tree(sequences: Sequence[Tokens]) -> tuple[list[int], dict[Tokens, list[int]]]:
+    """One token for each distinct prefix, depth first, and the places of each sequence's tokens among them.
+
+    >>> tree([(1, 2, 3), (1, 2, 4), (5,)])
+    ([1, 2, 3, 4, 5], {(1, 2, 3): [0, 1, 2], (1, 2, 4): [0, 1, 3], (5,): [4]})
+    """
+    tokens: list[int] = []
+    paths: dict[Tokens, list[int]] = {}
+    for last, sequence in pairwise([(), *sorted(set(sequences))]):
+        kept = len(commonprefix([last, sequence]))
+        paths[sequence] = [
+            *paths.get(last, [])[:kept],
+            *range(len(tokens), len(tokens) + len(sequence) - kept),
+        ]
+        tokens += sequence[kept:]
+    return tokens, paths
+
+
+@contextmanager
+def as_tree(
+    anatomy: Anatomy, sequences: Sequence[Tokens]
+) -> Iterator[tuple[dict[str, Tensor], dict[Tokens, list[int]]]]:
+    """Gives inputs that hold the tree in one row, and each sequence's places in it.
+
+    Within the block, a token attends to its own ancestors only. To keep that cheap, the row is cut into tiles.
+    In depth-first order, a tile needs only its own keys and those of its first token's ancestors.
+    """
+    tokens, paths = tree(sequences)
+    tile = min(len(tokens), max(TILE, max(map(len, sequences)) // 2))
+    tokens += [0] * (-len(tokens) % tile)
+    lines = [[place] for place in range(len(tokens))]  # each token's ancestors, and itself
+    for path in paths.values():
+        for depth, place in enumerate(path):
+            lines[place] = path[: depth + 1]
+    keys = padded(
+        [[*lines[first][:-1], *range(first, first + tile)] for first in range(0, len(tokens), tile)], -1
+    )
+    positions = torch.tensor([len(line) - 1 for line in lines])
+    # A token sees a key if that key is its ancestor at the key's own position.
+    ancestors = (
+        padded(lines, -2).view(len(keys), tile, -1).gather(2, positions[keys][:, None].expand(-1, tile, -1))
+    )
+    config = anatomy.model.config.get_text_config()
+    attend = partial(
+        _attend, keys.clamp(min=0), ancestors == keys[:, None], config._attn_implementation == "eager"
+    )
+    with swapped(vars(config), "_attn_implementation_internal", "lpakit"), QuickLinears():
+        ALL_ATTENTION_FUNCTIONS["lpakit"] = attend
+        try:
+            yield {"input_ids": torch.tensor([tokens]), "position_ids": positions[None]}, paths
+        finally:
+            del ALL_ATTENTION_FUNCTIONS["lpakit"]
+
+
+def _attend(
+    keys: Tensor,
+    visible: Tensor,
+    capped: bool,
+    _: object,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *__: Any,
+    **given: Any,
+) -> tuple[Tensor, None]:
+    """Attention by tiles. `keys` is [tile, key] and `visible` [tile, token, key]; the rest is transformers'."""
+    keys, visible = keys.to(q.device), visible.to(q.device)[:, None]
+    q = q[0].transpose(0, 1).unflatten(0, (len(keys), -1)).transpose(1, 2)
+    k, v = (
+        x[0].transpose(0, 1).index_select(0, keys.flatten()).unflatten(0, keys.shape).transpose(1, 2)
+        for x in (k, v)
+    )
+    if capped and (cap := given.get("softcap")):  # Gemma 2's, which the fused kernel has no place for
+        k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
+        logits = cap * torch.tanh(q @ k.mT * given["scaling"] / cap)
+        mixed = logits.masked_fill(~visible, -torch.inf).softmax(-1) @ v
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v, visible, scale=given.get("scaling"), enable_gqa=True)
+    return mixed.transpose(1, 2).flatten(0, 1)[None].contiguous(), None
+
+
 def frozen_states(anatomy: Anatomy, sequences: Sequence[Tokens]) -> dict[Tokens, Tensor]:
     """For each sequence, what the frozen blocks make of it: [token, width]."""
-    # Attention costs the square of a row's width, so rows are short next to the model's own width.
-    rows, paths = pack(sequences, max(96, anatomy.model.config.get_text_config().hidden_size // 8))
-    ids = padded(rows)
-    positions = torch.zeros_like(ids)
-    visible = torch.eye(ids.shape[1], dtype=torch.bool).repeat(len(ids), 1, 1)
-    for row, columns in paths.values():
-        path = torch.tensor(columns)
-        positions[row, path] = torch.arange(len(path))
-        visible[row, path[:, None], path] = True
-    mask = torch.where(visible.tril(), 0.0, torch.finfo(torch.float32).min)[:, None]
     states: dict[Tokens, Tensor] = {}
 
     def stop(_: object, args: tuple) -> None:
-        states.update({sequence: args[0][row, columns] for sequence, (row, columns) in paths.items()})
+        states.update({sequence: args[0][0, places] for sequence, places in paths.items()})
         raise Done
 
-    with anatomy.blocks[anatomy.frozen].register_forward_pre_hook(stop), suppress(Done), QuickLinears():
-        run(anatomy, ids, position_ids=positions, attention_mask=mask)
+    top = anatomy.blocks[anatomy.frozen]
+    with as_tree(anatomy, sequences) as (inputs, paths), top.register_forward_pre_hook(stop), suppress(Done):
+        run(anatomy, inputs["input_ids"], position_ids=inputs["position_ids"])
     return states

@@ -1,5 +1,6 @@
 """The score of Equation 6, with logits at the target's positions only."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -50,10 +51,15 @@ def score(anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None = None,
         return _sum_over_target(run(anatomy, padded([span.inputs for span in spans])), spans)
 
 
+def context_of(anatomy: Anatomy) -> int:
+    """How many tokens the model can read."""
+    context = getattr(anatomy.model.config.get_text_config(), "max_position_embeddings", None)
+    return context if context and context > 0 else sys.maxsize
+
+
 def plain_ids(anatomy: Anatomy, span: Span) -> tuple[int, ...]:
     """The whole text, as its owner would give it to the model, unless the last token is one too many."""
-    context = getattr(anatomy.model.config.get_text_config(), "max_position_embeddings", None)
-    return span.inputs if len(span.inputs) == context else span.ids
+    return span.ids[: context_of(anatomy)]
 
 
 def plain_logits(anatomy: Anatomy, ids: Sequence[int]) -> Tensor:
@@ -113,12 +119,32 @@ def _only_at(mlp: Any, places: Tensor, spans: Sequence[Span]) -> Any:
 def _sum_over_target(logits: Tensor, spans: Sequence[Span]) -> Tensor:
     targets = padded([span.target for span in spans], -1).to(logits.device)
     index = targets.clamp(min=0)[..., None]
-    own = logits.gather(-1, index)[..., 0]
     # The same as log_softmax, but 1 - p keeps its digits when the model is sure of the target.
-    logprobs = F.logsigmoid(own - logits.scatter(-1, index, -torch.inf).logsumexp(-1))
+    logprobs = F.logsigmoid(_LogOdds.apply(logits, index))
     scores = (logprobs * (targets >= 0)).sum(-1)
     foils = torch.tensor([span.foil for span in spans], device=logits.device)
     if (foils < 0).all():
         return scores
-    contrast = own[:, 0] - logits[:, 0].gather(-1, foils.clamp(min=0)[:, None])[:, 0]
+    first = logits[:, 0]
+    contrast = (first.gather(-1, index[:, 0]) - first.gather(-1, foils.clamp(min=0)[:, None]))[:, 0]
     return torch.where(foils >= 0, contrast, scores)
+
+
+class _LogOdds(torch.autograd.Function):
+    """log(p / (1 - p)) of the tokens at `index`. Autograd's own gradient takes three times the passes over logits."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, index: Tensor) -> Tensor:
+        others = logits.scatter(-1, index, -torch.inf)
+        top = others.amax(-1, keepdim=True)
+        context.odds = others.sub_(top).exp_()
+        context.total = others.sum(-1, keepdim=True)
+        context.save_for_backward(logits, index)
+        return (logits.gather(-1, index) - top - context.total.log())[..., 0]
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (logits, index), grad = context.saved_tensors, grad[..., None]
+        if torch.is_grad_enabled():  # a second derivative follows
+            return (logits.scatter(-1, index, -torch.inf).softmax(-1) * -grad).scatter(-1, index, grad), None
+        return (context.odds * (-grad / context.total)).scatter_(-1, index, grad), None

@@ -1,23 +1,63 @@
-"""Tables of inner products: query against query in bounded memory, and token against token."""
+"""Tables of inner products: by pair, by module, query against query, and token against token."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch.nn.functional as F
 from torch import Tensor
 
 from lpakit.errors import InputError
 from lpakit.gradients import memory
 from lpakit.gradients.anatomy import Anatomy, Weight
+from lpakit.gradients.borrow import borrowed
 from lpakit.gradients.features import batch_uses, plain_uses
 from lpakit.gradients.products import Factored, Features, inner, size, token_terms
 from lpakit.gradients.scoring import LONG, plain_ids
 from lpakit.gradients.spans import Span
 
 HELD = 1_500_000_000  # bytes of features that are held at once, at most
+Grams = dict[Weight, np.ndarray]  # each weight's inner products within each pair: [pair, 2, 2]
 View = Callable[[Features], Features]
 Each = Callable[[list[Span], Callable[[list[int], Features], None]], None]  # hands over each batch's features
+
+
+def divided(dots: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """No epsilon, which would distort small gradients: a zero norm gives NaN."""
+    return np.divide(dots, lengths, out=np.full(dots.shape, np.nan), where=lengths > 0).clip(-1, 1)
+
+
+def cosine(gram: Any) -> np.ndarray:
+    return divided(gram[:, 0, 1], np.prod(list(_norms(gram).values()), axis=0))
+
+
+def _norms(gram: np.ndarray) -> dict[str, np.ndarray]:
+    return {"norm": np.sqrt(gram[:, 0, 0].clip(0)), "negated_norm": np.sqrt(gram[:, 1, 1].clip(0))}
+
+
+def by_pair(pairs: pd.DataFrame, grams: Grams, scores: np.ndarray) -> pd.DataFrame:
+    blocks, head = np.zeros((2, len(pairs), 2, 2))
+    for weight, gram in grams.items():
+        (head if weight.layer is None else blocks)[:] += gram
+    cosines = {"cosine": cosine(blocks + head), "cosine_block": cosine(blocks), "cosine_head": cosine(head)}
+    return pairs.assign(
+        **cosines, **_norms(blocks + head), logprob=scores[:, 0], negated_logprob=scores[:, 1]
+    )
+
+
+def by_module(pairs: pd.DataFrame, grams: Grams) -> pd.DataFrame:
+    modules: dict[tuple[int | None, str], np.ndarray] = {}
+    for weight, gram in grams.items():
+        modules[weight.layer, weight.module] = modules.get((weight.layer, weight.module), 0) + gram
+    parts = [
+        pd.DataFrame({"row": pairs.index, "layer": layer, "module": module}).assign(
+            cosine=cosine(gram), dot=gram[:, 0, 1], **_norms(gram)
+        )
+        for (layer, module), gram in modules.items()
+    ]
+    return pd.concat([part.astype({"layer": "Int64"}) for part in parts], ignore_index=True)
 
 
 def all_products(
@@ -76,7 +116,8 @@ def by_token(anatomy: Anatomy, spans: Sequence[Span], view: View) -> np.ndarray:
     """[token of the first, token of the second]: the terms of an inner product, summed over all weights."""
     if any(len(span.inputs) > LONG for span in spans):
         raise InputError(f"A table of tokens is for queries of up to {LONG:,} tokens. Shorten the query.")
-    first, second = (_token_factors(anatomy, span, view) for span in spans)
+    with borrowed(anatomy):
+        first, second = (_token_factors(anatomy, span, view) for span in spans)
     m, n = (len(span.inputs) for span in spans)
     table = np.zeros((m, n))
     for weight, left in first:

@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -25,12 +25,14 @@ from lpakit.gradients.borrow import borrowed
 from lpakit.gradients.features import features_of
 from lpakit.gradients.products import inner
 from lpakit.gradients.reference import autograd_features
-from lpakit.gradients.scoring import plain_ids, plain_logits
+from lpakit.gradients.scoring import LONG, context_of, plain_logits
 from lpakit.gradients.spans import Span
 
+SLACK = 1e-3
 TRIAL = (Span((11, 12, 13, 14, 15, 16), 4), Span((11, 12, 17, 18), 3))
 LIBRARIES = {"accelerate", "huggingface_hub", "kernels", "peft", "torch", "transformers", "typing_extensions"}
 LIBRARIES |= sys.stdlib_module_names
+FUNCTIONS = (FunctionType, partial)
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 # What the tested architectures are built from, beside the classes of their own file.
 PARTS = {nn.Dropout, nn.Embedding, nn.Identity, nn.LayerNorm, nn.Linear, nn.ModuleList, nn.ReLU, nn.SiLU}
@@ -70,8 +72,9 @@ def added_code(model: nn.Module) -> Iterator[str]:
     classes = {base for kind in set(map(type, modules.values())) for base in kind.__mro__}
     files = {kind.__module__ for kind in classes if kind.__module__.startswith("transformers.models.")}
     for place in [*classes, *(sys.modules[file] for file in files)]:
-        functions = [value for value in vars(place).values() if isinstance(value, FunctionType | partial)]
-        if not all(map(_from_libraries, functions)):
+        if not _all_from_libraries(
+            *(value for value in vars(place).values() if isinstance(value, FUNCTIONS))
+        ):
             yield f"{place.__name__} has code from outside the libraries"
     attention = ALL_ATTENTION_FUNCTIONS.get(model.config.get_text_config()._attn_implementation)
     if not _from_libraries(attention):
@@ -96,6 +99,11 @@ def _files(code: Any) -> Iterator[str]:
 
 def _from_libraries(code: Any) -> bool:
     return all(file.partition(".")[0] in LIBRARIES or file == borrowed.__module__ for file in _files(code))
+
+
+@lru_cache(256)
+def _all_from_libraries(*functions: Any) -> bool:
+    return all(map(_from_libraries, functions))
 
 
 def settings(model: nn.Module) -> str:
@@ -135,32 +143,41 @@ def _is_tested(anatomy: Anatomy) -> bool:
     return anatomy.tested and usual and all(kind.__module__ in files for kind in classes)
 
 
-def is_causal(anatomy: Anatomy, span: Span) -> bool:
+def notice_unless_causal(anatomy: Anatomy, spans: list[Span]) -> None:
+    """Added code is tried on one of the user's own queries, since it may fail on any other text."""
+    span = min(spans, key=lambda span: len(span.ids), default=None)
+    if anatomy.plain and span and len(span.ids) <= LONG and not _is_causal(anatomy, span):
+        message = (
+            "This model's logits at a token are random or depend on what follows it, as with a hook on the last "
+            "position. The scores are those of one pass over prompt and target, which generating would not give."
+        )
+        warnings.warn(message, Notice, stacklevel=5)
+
+
+def _is_causal(anatomy: Anatomy, span: Span) -> bool:
     """Whether the logits at a query's tokens stay as they are when one more token follows."""
-    ids = plain_ids(anatomy, span)
-    if len(ids) == getattr(anatomy.model.config.get_text_config(), "max_position_embeddings", None):
-        ids = ids[:-1]
-    alone, followed = plain_logits(anatomy, ids), plain_logits(anatomy, (*ids, ids[0]))[:, :-1]
-    spread = float(alone[alone.isfinite()].std())
-    return torch.allclose(alone, followed, rtol=0, atol=_slack(anatomy) * spread, equal_nan=True)
-
-
-def _slack(anatomy: Anatomy) -> float:
-    return 1e-3 if anatomy.options.precision == "float32" else 0.3
+    ids = span.ids[: context_of(anatomy) - 1]
+    with borrowed(replace(anatomy, options=replace(anatomy.options, precision="float32"))):
+        alone, followed = (plain_logits(anatomy, text)[0, : len(ids)] for text in (ids, (*ids, ids[0])))
+    return torch.allclose(
+        alone, followed, rtol=0, atol=SLACK * float(alone[alone.isfinite()].std()), equal_nan=True
+    )
 
 
 def _trial(anatomy: Anatomy) -> str:
     """Compares the fast path with plain autograd, weight by weight. Returns what is wrong with it, or nothing."""
-    name, plain, slack = type(anatomy.model).__name__, replace(anatomy, plain="on trial"), _slack(anatomy)
-    found = []
-    with borrowed(anatomy):
-        try:
-            causal = is_causal(plain, TRIAL[0])
+    name, plain = type(anatomy.model).__name__, replace(anatomy, plain="on trial")
+    slack = SLACK if anatomy.options.precision == "float32" else 0.1
+    try:
+        causal = _is_causal(plain, TRIAL[0])
+        with borrowed(anatomy):
             scores, formed = autograd_features(plain, TRIAL)
-        except (IndexError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(f"{name} cannot be measured exactly ({error}). Use another model.") from error
-        if not causal:
-            raise InputError(f"{name} reads later tokens, so it is not causal. Use a decoder-only model.")
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be measured exactly ({error}). Use another model.") from error
+    if not causal:
+        raise InputError(f"{name} reads later tokens, so it is not causal. Use a decoder-only model.")
+    found: list[Any] = []
+    with borrowed(anatomy):
         try:
             in_batches(anatomy, [TRIAL], lambda _, h: found.extend(features_of(anatomy, TRIAL, h)), 64, False)
             fast_scores, fast = found
