@@ -150,6 +150,12 @@ def test_what_is_odd_is_measured_with_a_notice(text, doubt):
     assert len(notices) == 1 and doubt in notices[0]
 
 
+def test_a_pair_whose_targets_are_spaced_differently_is_doubted():
+    with collected_notices() as notices:
+        typed_pair('The capital is "[MASK]"', "The capital is not", "Paris")
+    assert len(notices) == 1 and "tokens therefore differ" in notices[0]
+
+
 def test_a_row_can_be_taken_as_written():
     pairs = typed_pair("In C, {} is a [MASK] of code", "In C, {} is not a", "block", as_written="yes")
     assert sentences(pairs) == [["In C, {} is a block", "In C, {} is not a block"]]

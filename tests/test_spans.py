@@ -145,6 +145,11 @@ def test_an_open_thought_is_closed_and_todays_date_is_fixed():
     assert before.endswith("<bot><think>\n\n</think>\n\n")
     with pytest.warns(Notice, match="may not be where the answer goes"):
         split(turns("<bot>", "<bot><|channel|>analysis<|message|>"), "Hi", "Paris", prompt_format="chat")
+    with pytest.warns(Notice, match="none was added"):
+        inherited = turns("<bot><think>\n\n</think>\n\n", "<bot>")
+        assert split(inherited, "Hi", "Paris", prompt_format="chat")[0].endswith("<bot>")
+    with pytest.warns(Notice, match="not scored as the answer"):
+        split(turns("<bot><|channel|>final<|message|>", "<bot>"), "<user>Hi</user><bot>", "Paris")
     with pytest.warns(Notice, match="fixed at 26 July 2024"):
         before, _ = split(
             turns("<bot>", "<bot>", "{{ strftime_now('%d %b %Y') if strftime_now is defined }}"),

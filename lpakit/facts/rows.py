@@ -110,3 +110,5 @@ def _check_negation(row: Row, doubts: list[str]) -> None:
         raise InputError(f"the negation {row['negated_prompt']!r} is no prompt (give a sentence, not a flag)")
     if len(ours) > 2 and not set(ours) & set(theirs):
         doubts.append("A negation shares no word with its prompt")
+    if len({lead_in(row[column], row["target"]).endswith(" ") for column in PROMPTS[:2]}) > 1:
+        doubts.append("Only one of two prompts has a space before the target, whose tokens therefore differ")

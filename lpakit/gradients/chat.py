@@ -36,17 +36,9 @@ class Chat:
             raise InputError("This chat template drops the system prompt. Put it in the prompt itself.")
         if "strftime_now" in self.tokenizer.get_chat_template():
             self.doubts.append(f"The chat template prints the date, which is fixed at {DATE:%d %B %Y}")
-        # A finished reply shows where its text goes: after an empty thought, say, or a channel's header.
-        finished, reply, _ = self._render(message, _REPLY).rpartition(_REPLY)
-        if reply and finished.startswith(opening) and not _OPEN_THOUGHT.search(finished):
-            return finished
-        if thought := _OPEN_THOUGHT.search(opening):
-            self.doubts.append("The chat template cannot turn thinking off, so its thought was closed empty")
-            return f"{opening}{thought[3]}{thought[1]}/{thought[2]}{2 * thought[3]}"
-        extra = opening[len(commonprefix([opening, finished])) :] if reply else opening.rpartition(message)[2]
-        if re.search(r"think|thought|channel|analysis", extra, re.IGNORECASE) and "/" not in extra:
-            self.doubts.append(f"The target follows {extra!r}, which may not be where the answer goes")
-        return opening if reply or opening[-1:].isspace() else f"{opening} "
+        bridge, doubt = self._bridge
+        self.doubts += [doubt] if doubt else []
+        return opening + bridge
 
     def wrapped(self, prompt: str) -> bool:
         """Whether the user has put this prompt through the template already."""
@@ -54,12 +46,47 @@ class Chat:
 
     def mended(self, prompt: str) -> str:
         """Such a prompt, with the template's last line end back if a spreadsheet has lost it."""
-        if _OPEN_THOUGHT.search(prompt):
-            self.doubts.append("A prompt ends in an open thought, so its target is scored as thinking")
         if self.system_prompt and self.system_prompt.strip() not in prompt:
             raise InputError("The prompt has been through the template, so no system prompt can be added.")
         ending = next((end for end in self._endings if prompt.endswith(end.rstrip())), "")
+        if _OPEN_THOUGHT.search(prompt) or (ending and self._bridge[0].strip()):
+            self.doubts.append(
+                "A prompt ends in a thought or a header, so its target is not scored as the answer"
+            )
         return prompt + ending[len(ending.rstrip()) :]
+
+    @cached_property
+    def _bridge(self) -> tuple[str, str]:
+        """What leads from the opening of a reply to its answer, and any doubt about that.
+
+        A finished reply shows it: the end of a thought, say, or the header of a channel.
+        """
+        opening, finished = self._endings[0], self._finished
+        if finished is not None and finished.startswith(opening) and not _OPEN_THOUGHT.search(finished):
+            bridge = finished.removeprefix(opening)
+            if not _OPEN_THOUGHT.search(bridge.partition(">")[0] + ">"):
+                return bridge, ""
+            # Models that never think have inherited such templates from those that do.
+            return (
+                "",
+                "The chat template puts an empty thought before finished replies only, so none was added",
+            )
+        if thought := _OPEN_THOUGHT.search(opening):
+            closing = f"{thought[3]}{thought[1]}/{thought[2]}{2 * thought[3]}"
+            return closing, "The chat template cannot turn thinking off, so its thought was closed empty"
+        extra = opening[len(commonprefix([opening, finished or ""])) :]
+        unsure = re.search(r"think|thought|channel|analysis", extra, re.IGNORECASE) and "/" not in extra
+        space = " " if finished is None and not opening[-1:].isspace() else ""
+        return (
+            space,
+            f"The target follows {extra!r}, which may not be where the answer goes" if unsure else "",
+        )
+
+    @cached_property
+    def _finished(self) -> str | None:
+        """What stands between a message and the text of its finished reply, if the template writes one."""
+        between, reply, _ = self._render(_QUESTION, _REPLY).rpartition(_QUESTION)[2].rpartition(_REPLY)
+        return between if reply else None
 
     @cached_property
     def _endings(self) -> list[str]:
@@ -69,8 +96,7 @@ class Chat:
     @cached_property
     def _turn(self) -> str:
         """What the template always writes between a message and its reply."""
-        finished = self._render(_QUESTION, _REPLY).rpartition(_QUESTION)[2]
-        endings = [*self._endings, finished] if _REPLY in finished else self._endings
+        endings = self._endings if self._finished is None else [*self._endings, self._finished]
         return re.sub(r"[<\[|]+\Z", "", commonprefix(endings)).strip()
 
     @cached_property
