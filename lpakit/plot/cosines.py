@@ -1,6 +1,7 @@
 """Figures of measured gradients: a pair's angle, cosines in bulk, an edit's ripples and a report card."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def pair(result: pd.Series, *, title: str = "") -> go.Figure:
 def alignment(
     results: pd.DataFrame, guides: Mapping[str, float] | None = None, *, title: str = ""
 ) -> go.Figure:
-    """A histogram of the cosines for each condition in a table. `guides` are drawn on that of the negations."""
+    """A histogram of the cosines for each condition in a table. `guides` are drawn for negations, −1 in green."""
     kinds = results.get("condition", pd.Series("negation", results.index)).fillna("").to_numpy()
     panels = []
     for kind, cosines in results.cosine.groupby(kinds, sort=False):
@@ -64,6 +65,8 @@ def alignment(
         )
         heading += f", and {cosines.isna().sum()} without a cosine" * bool(cosines.hasnans)
         axes: dict[str, Any] = {"x_title": "cosine of the two gradients", "y_title": "pairs"}
+        others = cycle([GREY, ORANGE, PINK, SKY])
+        axes["colours"] = {name: GREEN if x == -1 else next(others) for name, x in marks.items()}
         panels.append(histogram(cosines, edges=np.linspace(-1, 1, 81), guides=marks, title=heading, **axes))
     return column(*panels, title=title, height=380 if len(panels) == 1 else 230)
 
@@ -81,13 +84,16 @@ def module_map(parts: pd.DataFrame, *, title: str = "") -> go.Figure:
 def ripples(rows: pd.DataFrame, should: Mapping[str, str] | None = None, *, title: str = "") -> go.Figure:
     """A bar for each query's actual change and a diamond for its predicted one, from the columns of those names.
 
-    `should` colours a query, by its name, as "should rise", "should fall" or "should stay".
+    `should` colours a query, by its name, as "should rise", "should fall" or "should stay". A row with a
+    number in the column `asked` is marked as given to the solver.
     """
     kinds = [(should or {}).get(name, "actual") for name in rows["query"]]
     reach = 1.1 * np.nanmax(np.abs(rows[["actual", "predicted"]].to_numpy()), initial=1e-9)
     looks: dict[str, Any] = {"title": title, "x_title": "change in the score", "limits": (-reach, reach)}
+    given = rows.asked.notna() if "asked" in rows else [False] * len(rows)
+    names = [f"{name} (given)" if asked else name for name, asked in zip(rows["query"], given, strict=True)]
     drawn = bars(
-        rows.set_index("query").actual, marks=list(rows.predicted), names=("actual", "predicted"), **looks
+        rows.actual.set_axis(names), marks=list(rows.predicted), names=("actual", "predicted"), **looks
     )
     drawn.data[0].update(
         marker={"color": [SHOULD.get(kind, SKY) for kind in kinds]}, showlegend=False, name=None

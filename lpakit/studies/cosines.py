@@ -90,10 +90,12 @@ def untrained(probe: GradientProbe, pairs: pd.DataFrame | None = None, seed: int
     return twin.measure(pairs).assign(weights=f"random, seed {seed}")
 
 
-def yes_or_no(probe: GradientProbe, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
+def yes_or_no(
+    probe: GradientProbe, pairs: pd.DataFrame | None = None, both_metrics: bool = False
+) -> pd.DataFrame:
     """The pairs as questions. The columns logprob and negated_logprob hold the logit of Yes less that of No."""
     pairs = _given(pairs, 3, "negation", "neutral_word", "other_target", "unrelated_fact")
-    return probe.measure(as_questions(pairs))
+    return probe.measure(as_questions(pairs), both_metrics)
 
 
 def head_factors(probe: GradientProbe, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
