@@ -17,8 +17,6 @@ from lpakit.plot.theme import (
     BLUE,
     FAINT,
     GREEN,
-    PALE_BLUE,
-    PALE_VERMILION,
     PAPER,
     SIGNED,
     VERMILION,
@@ -29,7 +27,7 @@ from lpakit.plot.theme import (
 )
 
 # Cells that carry text stay pale, so that it can be read. An outline gives their sign.
-_PALE = [[0.0, PALE_VERMILION], [0.5, ZERO], [1.0, PALE_BLUE]]
+_PALE = [[0.0, "rgba(213,94,0,0.35)"], [0.5, ZERO], [1.0, "rgba(0,114,178,0.35)"]]
 MOST_ROWS = 40
 
 

@@ -1,6 +1,7 @@
 """Labelled controls for an explorer, and the short ways of writing them that `ipywidgets.interact` has."""
 
 from inspect import Parameter
+from textwrap import shorten
 from typing import Any
 
 import ipywidgets as widgets
@@ -49,7 +50,7 @@ def setting(control: widgets.ValueWidget) -> str:
     if isinstance(value, bool):
         value = "yes" if value else "no"
     words = f"{value:g}" if isinstance(value, float) else str(getattr(value, "name", value))
-    return f"{control.description}: {words:.80}"
+    return f"{control.description}: {shorten(words, 80, placeholder='…')}"
 
 
 def slider(label: str, low: float, high: float, value: float, step: float = 1, **more: Any) -> widgets.Widget:

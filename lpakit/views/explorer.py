@@ -136,7 +136,10 @@ class Explorer(WithStill):
     def redraw(self, _: object = None) -> None:
         """Draw for the controls' present values. ipywidgets would only log an error, so it is shown here."""
         self.error, self.result, self.links.value = None, None, ""
-        settings, fresh = "; ".join(map(setting, self.controls.values())), False
+        settings, fresh = (
+            "; ".join(setting(each) for each in self.controls.values() if each.value is not None),
+            False,
+        )
         if self.button or self.needs_model:
             self._mark(paragraph("Working… Kernel ▸ Interrupt Kernel stops it."), stale=True)
         try:
