@@ -196,7 +196,6 @@ def _train(
     if rate is None:
         largest = max(anatomy.blocks[anatomy.frozen].parameters(), key=Tensor.numel)
         rate = share * largest.detach().float().square().mean().sqrt().item()
-    rehearse = Rehearsal(anatomy, probe.encoder.queries([fact]), [0])
 
     def loss() -> tuple[Tensor, float]:
         changes = zip(anatomy.weights, update().values(), strict=True)
@@ -204,5 +203,6 @@ def _train(
             return -rehearse()[1].mean(), 0.0
 
     with borrowed(anatomy):
+        rehearse = Rehearsal(anatomy, probe.encoder.queries([fact]), [0])
         minimize(loss, values, steps, rate)
     return {name: change.detach().contiguous() for name, change in update().items()}
