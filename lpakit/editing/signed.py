@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from numbers import Real
 from typing import Any
-from unittest.mock import patch
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
@@ -20,7 +19,7 @@ from lpakit.editing.signed_facts import Fact, checked_facts
 from lpakit.editing.signed_reader import Reader, fit_reader, run_trunk, trunk_of
 from lpakit.errors import InputError
 from lpakit.gradients.anatomy import Anatomy
-from lpakit.gradients.borrow import borrowed
+from lpakit.gradients.borrow import borrowed, swapped
 from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.scoring import padded
 from lpakit.gradients.spans import Span
@@ -174,7 +173,7 @@ class _Wiring:
             self.told = _masked(input_ids, kwargs.get("attention_mask"))
             return prepare(input_ids, *args, **kwargs)
 
-        stack.enter_context(patch.object(model, "prepare_inputs_for_generation", telling))
+        stack.enter_context(swapped(vars(model), "prepare_inputs_for_generation", telling))
         stack.enter_context(trunk.register_forward_pre_hook(self.read, with_kwargs=True))
         stack.enter_context(trunk.register_forward_hook(self.note))
         stack.enter_context(model.get_output_embeddings().register_forward_hook(self.shift))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -14,7 +15,7 @@ from lpakit.errors import InputError, Notice
 from lpakit.gradients.anatomy import Anatomy, find_blocks
 from lpakit.gradients.borrow import borrowed
 from lpakit.gradients.onednn import QuickLinears
-from lpakit.gradients.prefixes import can_share, pack
+from lpakit.gradients.prefixes import as_tree, can_share
 from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.scoring import padded
 from lpakit.paths import DATA
@@ -161,28 +162,25 @@ def _tokens(tokenizer: Any, wordings: Sequence[str]) -> list[tuple[int, ...]]:
 
 
 def hidden_states(anatomy: Anatomy, sequences: list[tuple[int, ...]]) -> list[np.ndarray]:
-    """Each sequence's states after its start token, [token, depth, width]. Those that begin alike share the work."""
+    """Each sequence's states after its start token: [token, depth, width]."""
     depths = [max(1, round(share * len(anatomy.blocks))) for share in DEPTHS]
-    if shared := can_share(anatomy, max(map(len, sequences))):
-        rows, paths = pack(sequences, 96)
-    else:
-        rows, paths = [], {}
-        for sequence in sorted(sequences, reverse=True):
-            if not rows or rows[-1][: len(sequence)] != list(sequence):
-                rows.append(list(sequence))
-            paths[sequence] = len(rows) - 1, list(range(len(sequence)))
-    ids = padded(rows)
-    inputs = {"input_ids": ids}
-    if shared:
-        positions, visible = torch.zeros_like(ids), torch.eye(ids.shape[1]).repeat(len(ids), 1, 1)
-        for row, columns in paths.values():
-            path = torch.tensor(columns)
-            positions[row, path], visible[row, path[:, None], path] = torch.arange(len(path)), 1
-        mask = torch.where(visible.tril() > 0, 0.0, torch.finfo(torch.float32).min)[:, None]
-        inputs |= {"position_ids": positions, "attention_mask": mask}
-    found: list[np.ndarray] = []
+    ordered, found = sorted(set(sequences), reverse=True), {}
     with borrowed(anatomy):
-        for batch in torch.arange(len(ids)).split(max(1, 512 // ids.shape[1])):
-            every = run_trunk(anatomy, **{name: value[batch] for name, value in inputs.items()}).hidden_states
-            found.extend(torch.stack([every[depth].float().cpu() for depth in depths], 2).numpy())
-    return [found[row][columns[1:]] for row, columns in map(paths.__getitem__, sequences)]
+        for batch in (ordered[first : first + 64] for first in range(0, len(ordered), 64)):
+            layout = as_tree if can_share(anatomy, max(map(len, batch))) else _as_rows
+            with layout(anatomy, batch) as (inputs, paths):
+                every = run_trunk(anatomy, **inputs).hidden_states
+            states = torch.stack([every[depth].float().cpu() for depth in depths], 2).flatten(0, 1).numpy()
+            found.update({sequence: states[paths[sequence][1:]] for sequence in batch})
+    return [found[sequence] for sequence in sequences]
+
+
+def _as_rows(_: Anatomy, batch: list[tuple[int, ...]]) -> Any:
+    """Like `as_tree`, for a model that can't share prefixes. A sequence that begins the one before needs no row."""
+    rows: list[tuple[int, ...]] = []
+    width, paths = max(map(len, batch)), {}
+    for sequence in batch:
+        if not rows or rows[-1][: len(sequence)] != sequence:
+            rows.append(sequence)
+        paths[sequence] = [(len(rows) - 1) * width + place for place in range(len(sequence))]
+    return nullcontext(({"input_ids": padded(rows)}, paths))
