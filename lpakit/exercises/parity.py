@@ -1,0 +1,29 @@
+"""The exercises of lesson 5, on Theorem 2."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lpakit.algebra import example_algebra, split_by_parity
+from lpakit.views import Exercise
+
+
+def _two_tables() -> Iterator[tuple]:
+    random = np.random.default_rng(0)
+    for count in (2, 3, 4, 5):
+        yield tuple(4.0 * random.integers(-2, 3, (2, count, count)))
+
+
+def _halves() -> Iterator[tuple]:
+    for first, second in _two_tables():
+        yield first + first.T, second - second.T
+
+
+def _forbidden_part(parent: np.ndarray, child: np.ndarray) -> np.ndarray:
+    algebra = example_algebra(len(parent))
+    column = np.stack([parent, -parent, child, -child], axis=1).reshape(-1, 1)
+    return split_by_parity(algebra, column).parts[-1, 1].reshape(algebra.shape)[:, 0]
+
+
+child_table = Exercise(_halves, lambda even, odd: (even + odd).T)
+odd_pair_even_relation = Exercise(_two_tables, _forbidden_part)
