@@ -30,7 +30,7 @@ def to_pairs(
         has = ", ".join(found)[:200]
         raise InputError(f"{name} has no column {' or '.join(missing)}. Add or rename one. It has: {has}.")
     rows, seen, relations = dict[str, Row](), dict[tuple, str](), dict[str, str]()
-    problems, doubtful = [], defaultdict(list)
+    problems, doubtful = [], defaultdict[str, list[str]](list)
     for where, record in records.items():
         row = dict.fromkeys([*COLUMNS, *found], "") | cells(f"{name}, {where}", record, sheet)
         if not any(row[column] for column in NEEDED):

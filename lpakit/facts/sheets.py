@@ -54,7 +54,7 @@ def table(name: str, rows: Iterable[Sequence], delimiter: str = "") -> Records:
             sections[-1][1][number] = row
     if not sections:
         raise no_header(name, [])
-    records = {}
+    records: Records = {}
     for header, body in sections:
         titles = {index: title for index, title in enumerate(header) if key(title)}
         columns.column_names(name, tuple(titles.values()))  # refuses a repeated title

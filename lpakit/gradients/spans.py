@@ -15,7 +15,6 @@ from lpakit.options import Options
 from lpakit.pairs import BLANK, is_empty, lead_in, mentions, require_pairs
 
 Completion = tuple[str, str] | tuple[str, str, str]  # prompt, target, and perhaps a foil
-Query = Completion
 
 
 @dataclass(frozen=True, order=True)

@@ -16,7 +16,7 @@ def escape(text: str) -> str:
     r"""Text that pdfLaTeX has no letter for is printed as its code, and as itself by XeLaTeX and LuaLaTeX.
 
     >>> print(escape("5% of Málaga & 京"))
-    5\% of Málaga \& \ifdefined\Umathchar{京}\else[U+4EAC]\fi{}
+    5\% of Málaga \& \ifdefined\Umathchar{京}\else[U+4EAC]\fi\allowbreak{}
     """
 
     def spelled(letter: str) -> str:
@@ -24,7 +24,11 @@ def escape(text: str) -> str:
         if " " <= letter <= "~" or letter in _SPELLED or accented or letter in "ßæÆœŒøØłŁı¡¿–—‘’“”…":
             return _SPELLED.get(letter, letter)
         code = f"[U+{ord(letter):04X}]"
-        return f"\\ifdefined\\Umathchar{{{letter}}}\\else{code}\\fi{{}}" if letter.isprintable() else code
+        return (
+            f"\\ifdefined\\Umathchar{{{letter}}}\\else{code}\\fi\\allowbreak{{}}"
+            if letter.isprintable()
+            else code
+        )
 
     return "".join(map(spelled, text if len(text) <= LONGEST else f"…{text[-LONGEST:]}"))
 

@@ -62,8 +62,10 @@ def by_relation(results: pd.DataFrame, title: str, names: dict[str, str], limits
     """Each pair as a dot, and each relation's mean. `names` gives the relations to draw, their order and labels."""
     rows = pd.DataFrame({"relation": list(names)}).merge(results, how="left")
     texts = rows.prompt.fillna("") + " → " + rows.target.fillna("")
-    axis = {"title": title, "x_title": "cosine", "limits": limits}
-    pairs = plot.dots(rows.cosine, rows.relation.map(names), groups="a pair", texts=texts, **axis)
+    strips = rows.relation.map(names)
+    pairs = plot.dots(
+        rows.cosine, strips, groups="a pair", texts=texts, title=title, x_title="cosine", limits=limits
+    )
     means = rows.groupby("relation", sort=False).cosine.mean()
     marks = plot.dots(means, range(len(means)), groups="mean", colours={"mean": plot.ORANGE})
     return plot.overlay(pairs, marks.update_traces(marker={"symbol": "diamond", "size": 9, "opacity": 1}))
