@@ -18,6 +18,7 @@ from lpakit.views import latex, report
 from lpakit.views.results import Table
 
 SECTIONS = [report.means, report.histograms, report.controls, report.relations, report.extremes]
+FOOT = 14  # pixels beneath the legend, since kaleido's PDF loses the lowest ten
 
 
 def export(run: str | os.PathLike, out: str | os.PathLike | None = None) -> list[Path]:
@@ -59,7 +60,8 @@ async def _pictures(figures: dict[str, dict], folder: Path) -> dict[str, bytes]:
     try:
         async with kaleido.Kaleido(mathjax=False) as browser:
             for stem, figure in figures.items():
-                size = {"width": WIDTH, "height": figure["layout"]["height"]}
+                size = {"width": WIDTH, "height": figure["layout"]["height"] + FOOT}
+                figure["layout"]["legend"] = {"y": FOOT / size["height"], "yanchor": "bottom"}
                 for kind in ("pdf", "svg"):
                     pictures[f"{stem}.{kind}"] = await browser.calc_fig(figure, {"format": kind, **size})
     except (BrowserFailedError, ChromeNotFoundError):
