@@ -49,11 +49,11 @@ def two_steps(first: ArrayLike, second: ArrayLike, names: Sequence[str], head: s
 def family_square(members: Sequence[str], truths: Mapping[str, bool]) -> go.Figure:
     """A query, its negation, its reversal and the negation of that, at the corners of a square."""
     traces = [
-        labels([place], [f"{plain(name)}<br><b>{truths[name]}</b>"], BLUE if truths[name] else VERMILION)
+        labels([place], [f"{plain(name, 16)}<br><b>{truths[name]}</b>"], BLUE if truths[name] else VERMILION)
         for place, name in zip([(0, 1), (0, 0), (1, 1), (1, 0)], members, strict=True)
     ]
     sides = [((0.25, y), (0.75, y)) for y in (0.9, -0.1)] + [((x, 0.25), (x, 0.75)) for x in (0, 1)]
     traces.append(arrows([*sides, *(side[::-1] for side in sides)], GREY))
     places = [(0.5, 0.78), (0.5, -0.22), (0.2, 0.5), (0.8, 0.5)]
     traces.append(labels(places, ["<i>reverse</i>"] * 2 + ["<i>negate</i>"] * 2))
-    return sketch(traces, "", (-0.55, 1.55), (-0.35, 1.25), height=260)
+    return sketch(traces, "", (-0.55, 1.55), (-0.35, 1.25), height=290)
