@@ -17,15 +17,15 @@ class Entry:
 
 
 MODELS = {
-    SMALL: Entry(0.3, 1.4, 0.8),
-    "HuggingFaceTB/SmolLM2-360M-Instruct": Entry(0.7, 2.5, 1.1),
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct": Entry(3.4, 8.7, 2.3),
-    "openai-community/gpt2": Entry(0.5, 1.4, 0.9),
-    "distilbert/distilgpt2": Entry(0.3, 1.2, 0.9),
-    "EleutherAI/pythia-160m": Entry(0.4, 1.6, 1.1),
-    "Qwen/Qwen3-4B-Instruct-2507": Entry(8.0, 18.1, 4.0, 0.85),
-    "Qwen/Qwen3-30B-A3B-Instruct-2507": Entry(61.1, 127.1, 9.9, 0.86),
-    "allenai/Olmo-3-7B-Instruct": Entry(14.6, 32.4, 7.3, 0.62),
+    SMALL: Entry(0.3, 1.4, 1.0),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": Entry(0.7, 2.5, 1.3),
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": Entry(3.4, 8.7, 2.5),
+    "openai-community/gpt2": Entry(0.5, 1.5, 1.1),
+    "distilbert/distilgpt2": Entry(0.3, 1.3, 1.1),
+    "EleutherAI/pythia-160m": Entry(0.4, 1.6, 1.3),
+    "Qwen/Qwen3-4B-Instruct-2507": Entry(8.0, 18.3, 4.2, 0.85),
+    "Qwen/Qwen3-30B-A3B-Instruct-2507": Entry(61.1, 127.3, 10.1, 0.86),
+    "allenai/Olmo-3-7B-Instruct": Entry(14.6, 32.6, 7.5, 0.62),
 }
 PAPER_MEANS = {name: entry.paper_mean for name, entry in MODELS.items() if entry.paper_mean}
 

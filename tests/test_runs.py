@@ -30,6 +30,8 @@ def model(tmp_path_factory):
 def start(*arguments, **environment):
     command = [sys.executable, "-m", "lpakit", "run", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    if sys.platform != "win32":  # tests that run in the background would pass on their deafness to Ctrl-C
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return psutil.Popen(command, env=os.environ | environment, start_new_session=True, **pipes)
 
 
@@ -53,7 +55,7 @@ def is_gone(process):
 
 @unix
 def test_a_run_survives_ctrl_c_a_killed_worker_and_a_killed_launcher(model, tmp_path):
-    arguments = ["--model", model, "--out", tmp_path, "--shard-size", 1]
+    arguments = ["--model", model, "--out", tmp_path, "--shard-size", 2]
 
     def ctrl_c(launcher):
         with (
@@ -88,7 +90,7 @@ def test_a_run_survives_ctrl_c_a_killed_worker_and_a_killed_launcher(model, tmp_
         with pytest.raises(InputError, match="unfinished"):
             load_run(tmp_path)
         partial = load_run(tmp_path, partial=True)
-        assert not partial.complete and len(partial.results) == len(finished) < 410
+        assert not partial.complete and len(partial.results) == 2 * len(finished) < 410
 
     launcher = start(*arguments)
     output, _ = launcher.communicate(timeout=300)

@@ -21,7 +21,11 @@ SHARED_DISK_LAG = 90  # seconds in which another node's file may not have appear
 
 def launch(settings: Settings, cluster: Cluster) -> Path:
     """Run or resume, and return the report's path."""
-    if cluster.slurm is None and (cluster.workers or 1) == 1 and (gpus := likely_gpus(settings, cluster)) < 2:
+    gpus, piped = (
+        likely_gpus(settings, cluster),
+        settings.data.startswith("/dev/"),
+    )  # only we can read our pipe
+    if cluster.slurm is None and (cluster.workers or 1) == 1 and gpus < 2 and not piped:
         cluster.assignments(["0"] * gpus)
         return _alone(settings, {"CUDA_VISIBLE_DEVICES": ""} if cluster.gpus_per_worker == 0 else {})
     return _together(settings, cluster)

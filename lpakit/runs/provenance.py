@@ -2,14 +2,26 @@
 
 import os
 import platform
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import psutil
 
 
+@cache
 def versions() -> dict[str, str]:
-    packages = ["lpakit", "torch", "transformers", "tokenizers", "accelerate", "numpy", "pandas", "papermill"]
+    packages = [
+        "lpakit",
+        "torch",
+        "transformers",
+        "tokenizers",
+        "accelerate",
+        "peft",
+        "numpy",
+        "pandas",
+        "papermill",
+    ]
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +121,9 @@ def refuse_unknown_parameters(namespace: Mapping[str, Any], known: list[str]) ->
     for source in [cell for cell in namespace["In"] if cell.startswith("# Parameters\n")][-1:]:
         for name in (node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)):
             if name not in known and not name.startswith("PAPERMILL_"):
-                close = get_close_matches(name, known, 1)
+                close = get_close_matches(name, known)
+                close.sort(
+                    key=lambda other: -SequenceMatcher(a=name, b=other).quick_ratio()
+                )  # swapped letters
                 cure = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
                 raise InputError(f"{name} is not a parameter of this notebook. {cure}")
