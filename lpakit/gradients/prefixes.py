@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
-from math import ceil
 from os.path import commonprefix
 from typing import Any
 
@@ -22,18 +21,6 @@ Tokens = tuple[int, ...]
 TILE = 32  # tokens that attend together
 
 
-def shared_length(first: Tokens, second: Tokens) -> int:
-    return len(commonprefix([first, second]))
-
-
-def count_prefixes(sequences: Sequence[Tokens]) -> int:
-    """
-    >>> count_prefixes([(1, 2, 3), (1, 2, 4), (5,)])
-    5
-    """
-    return sum(len(this) - shared_length(last, this) for last, this in pairwise([(), *sorted(sequences)]))
-
-
 def can_share(anatomy: Anatomy, longest: int) -> bool:
     """A tree needs a mask of our own, which replaces any sliding window, and which flash attention ignores."""
     config = anatomy.model.config.get_text_config()
@@ -41,31 +28,6 @@ def can_share(anatomy: Anatomy, longest: int) -> bool:
     maskable = config._attn_implementation in ("sdpa", "eager")
     trusted = anatomy.tested and not anatomy.plain
     return trusted and anatomy.frozen > 0 and maskable and longest <= min(window, LONG)
-
-
-def pack(
-    sequences: Sequence[Tokens], width: int
-) -> tuple[list[list[int]], dict[Tokens, tuple[int, list[int]]]]:
-    """Rows of about `width` tokens, and for each sequence its row and the columns of its tokens.
-
-    >>> pack([(1, 2, 3), (1, 2, 4)], width=8)
-    ([[1, 2, 3, 4]], {(1, 2, 3): (0, [0, 1, 2]), (1, 2, 4): (0, [0, 1, 3])})
-    """
-    total = count_prefixes(sequences)
-    even_width = total / ceil(total / width)
-    rows: list[list[int]] = [[]]
-    paths: dict[Tokens, tuple[int, list[int]]] = {}
-    last: Tokens = ()
-    for sequence in sorted(set(sequences)):
-        if len(rows[-1]) >= even_width:
-            rows.append([])
-            last = ()
-        row, kept = rows[-1], shared_length(last, sequence)
-        columns = paths[last][1][:kept] if kept else []
-        paths[sequence] = len(rows) - 1, [*columns, *range(len(row), len(row) + len(sequence) - kept)]
-        row.extend(sequence[kept:])
-        last = sequence
-    return rows, paths
 
 
 def tree(sequences: Sequence[Tokens]) -> tuple[list[int], dict[Tokens, list[int]]]:
