@@ -13,7 +13,7 @@ from lpakit.views.comparison import compare
 from tests.test_updates import DOWN, adapted, moved, random_update, scores
 from tests.tiny import PAIRS, saved, tiny_model
 
-pytestmark = pytest.mark.filterwarnings("ignore:Controls not built")
+pytestmark = pytest.mark.filterwarnings("ignore:Controls not built", "ignore:The data frame")
 MARKUP = pd.DataFrame(
     [("=1+1 <script>x</script> is", "=1+1 <script>x</script> is not", "the")], columns=list(PAIRS)
 )
@@ -46,7 +46,10 @@ def test_the_table_and_the_summary_are_what_the_two_models_say(kind, base, tmp_p
     )
     far = abs(fact) >= 0.5
     line = summary.set_index("query").loc["negation"]
-    assert 0 < far.sum() == line.facts < len(PAIRS) and line["same way"] == (fact * negation > 0)[far].sum()
+    assert (
+        0 < far.sum() == line.facts < len(PAIRS)
+        and line["moved with"] == (negation * np.sign(fact) >= 0.5)[far].sum()
+    )
     assert line.actual == pytest.approx((negation * np.sign(fact))[far].mean(), abs=1e-3)
     assert f"{(fact >= 0.5).sum()} rose and {(fact <= -0.5).sum()} fell" in report.read_text("utf-8")
 

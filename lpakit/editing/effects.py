@@ -92,5 +92,6 @@ def _first_order(anatomy: Anatomy, changes: Changes, spans: list[Span], hidden: 
             return score(anatomy, spans, hidden)
 
     values = tuple(weight.value.detach() for weight in changes)
-    with sdpa_kernel(SDPBackend.MATH):  # the product takes a second derivative, which fused attention lacks
+    # The product takes a second derivative, which fused attention lacks.
+    with sdpa_kernel(SDPBackend.MATH), QuickLinears():
         return torch.autograd.functional.jvp(scores, values, tuple(changes.values()))[1].tolist()

@@ -54,7 +54,7 @@ def compare(
         queries = {
             n: (r.prompt, r.target, r.foil) if r.foil else (r.prompt, r.target) for n, r in rows.iterrows()
         }
-        own = GradientProbe(model, probe.tokenizer, prompt_format=prompt_format).scores(
+        own = GradientProbe(model, probe.tokenizer, prompt_format=prompt_format, progress=False).scores(
             [*queries.values()][:CHECKED]
         )
         del model
@@ -101,20 +101,18 @@ def _summary(rows: pd.DataFrame) -> pd.DataFrame:
     lines = []
     for condition, group in (rows[moved] if moved.any() else rows).groupby("condition", sort=False):
         actual, predicted = (group[column] * np.sign(group.fact_change) for column in ("actual", "predicted"))
-        share = actual.sum() / (group.fact_change.abs().sum() or np.nan)
         lines.append(
-            [
-                condition_label(condition),
-                len(group),
-                (actual > 0).sum(),
-                actual.mean(),
-                predicted.mean(),
-                share,
-            ]
+            {
+                "query": condition_label(condition),
+                "facts": len(group),
+                "moved with": (actual >= MOVED).sum(),
+                "against": (actual <= -MOVED).sum(),
+                "actual": actual.mean(),
+                "predicted": predicted.mean(),
+                "share": actual.sum() / (group.fact_change.abs().sum() or np.nan),
+            }
         )
-    return pd.DataFrame(
-        lines, columns=["query", "facts", "same way", "actual", "predicted", "share of the fact's"]
-    )
+    return pd.DataFrame(lines)
 
 
 def _report(record: dict[str, Any], update: Update, rows: pd.DataFrame, summary: pd.DataFrame) -> list[Any]:
@@ -126,6 +124,7 @@ def _report(record: dict[str, Any], update: Update, rows: pd.DataFrame, summary:
     negations = rows[rows.condition == "negation"].set_index("id").actual
     listed = facts.head(SHOWN).assign(**({"negation": facts.id.map(negations)} if len(negations) else {}))
     lengths = pd.Series({name: change.norm().item() for name, change in update.items()}).nlargest(SHOWN)
+    right = (rows.predicted * rows.actual > 0)[rows.actual.abs() >= MOVED]
     miss = np.linalg.norm(rows.actual - rows.predicted) / (np.linalg.norm(rows.actual) or np.nan)
     return [
         "<h1>What the edit did</h1>",
@@ -155,11 +154,15 @@ def _report(record: dict[str, Any], update: Update, rows: pd.DataFrame, summary:
             x_title="mean change in nats",
         ),
         table(summary),
+        text(
+            f"“Moved with” and “against” count changes of {MOVED} nats or more."
+            " “Share” is the mean change divided by the facts' own."
+        ),
         "<h2>How much did the gradients predict?</h2>",
         text(
             f"Over all {len(rows)} queries, the prediction's miss is {miss:.0%} of the actual change (both as root "
-            f"mean squares), and the two agree in sign for {(rows.predicted * rows.actual > 0).mean():.0%}. Where the "
-            "Linear Propagation Assumption holds, a dot lies on the line."
+            f"mean squares). Its sign is right for {right.sum()} of the {len(right)} that moved by {MOVED} nats or "
+            "more. Where the Linear Propagation Assumption holds, a dot lies on the line."
         ),
         plot.dots(
             rows.predicted,
