@@ -32,6 +32,8 @@ TABLES: dict[str, tuple[Callable[[GradientProbe], pd.DataFrame], list[str]]] = {
     "head": (studies.head_factors, MODELS),
     "edits": (studies.gradient_edits, MODELS),
     "report_cards": (studies.report_cards, MODELS),
+    "editors": (studies.editor_ripples, [SMALL, "distilbert/distilgpt2"]),
+    "editor_cosines": (studies.edit_cosines, [SMALL, "distilbert/distilgpt2"]),
     "signed": (studies.signed_ripples, MODELS),
     "signed_consequences": (studies.signed_consequences, MODELS),
     "taught_two_ways": (studies.taught_two_ways, [SMALL]),

@@ -1,0 +1,30 @@
+"""Lesson 11: how much of ROME's change another key receives, and a forecast that knows the ceiling."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import log_expit, logit
+
+from lpakit.views.exercise import Exercise
+
+
+def _key_cases() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    yield np.array([2.0, 1.0]), np.array([4.0, 0.0]), np.diag([4.0, 1.0])
+    random = np.random.default_rng(0)
+    for width in (2, 3, 5):
+        keys = random.normal(1, size=(12, width))
+        yield keys[0], keys[1], keys.T @ keys / len(keys)
+
+
+def _dose(key: np.ndarray, other: np.ndarray, moment: np.ndarray) -> float:
+    direction = np.linalg.solve(moment, key)
+    return direction @ other / (direction @ key)
+
+
+def _bent(before: float, predicted: float) -> float:
+    chance = np.exp(before)
+    return log_expit(logit(chance) + predicted / (1 - chance)) - before
+
+
+dose = Exercise(_key_cases, _dose)
+bent = Exercise(lambda: [(np.log(0.5), 1.0), (-8.0, 14.0), (-8.0, 0.1), (-1.0, -2.0), (-3.0, 0.0)], _bent)
