@@ -35,7 +35,7 @@ OTHERS = (
 )
 
 
-def held_out_edits(per_relation: int = 2, split: str = "test") -> pd.DataFrame:
+def held_out_edits(per_relation: int = 1, split: str = "test") -> pd.DataFrame:
     """False facts in each wording of data/signed_wordings.csv: edit, relation, subject, query, prompt, target.
 
     A subject is given another's answer. Subjects of several words come first, because ROME can't edit at a
