@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -112,7 +112,8 @@ def read_texts(corpus: Any) -> tuple[str, ...]:
                 f"corpus={str(corpus)[:60]!r} is no readable UTF-8 file. Give a list of texts, or a file "
                 "with one on each line."
             ) from None
-    texts = list(corpus) if isinstance(corpus, Iterable) else [corpus]
+    is_table = isinstance(corpus, Mapping) or hasattr(corpus, "columns")  # whose items would be its headings
+    texts = list(corpus) if isinstance(corpus, Iterable) and not is_table else [corpus]
     if not all(isinstance(text, str) and "\0" not in text for text in texts) or not "".join(texts).strip():
         raise InputError("The corpus must hold text and nothing else. Give a list of texts, or a UTF-8 file.")
     return tuple(text for text in texts if text.strip())

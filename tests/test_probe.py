@@ -237,6 +237,7 @@ def test_any_modules(probe, options, names, method):
         ({"damping": 0}, "above 0"),
         ({"corpus": "Some text."}, "list of texts"),
         ({"corpus": [" "]}, "must hold text"),
+        ({"corpus": PAIRS}, "must hold text"),
         ({"revision": "main"}, "a name or a folder"),
     ],
 )

@@ -42,6 +42,8 @@ def swapped(holder: dict[str, Any], key: str, value: object) -> Iterator[None]:
         holder[key] = value
         yield
     finally:
+        if isinstance(value, Tensor):
+            vars(value).pop("stands_for_trainable", None)
         if before:
             holder.update(before)
         else:

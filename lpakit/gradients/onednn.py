@@ -22,7 +22,7 @@ class QuickLinears(TorchFunctionMode):
     ) -> Any:
         if func is F.linear:
             return self.linear(*args, **kwargs or {})
-        if func is torch.addmm and not kwargs and args[0].ndim == 1:  # GPT-2's Conv1D
+        if func is torch.addmm and len(args) == 3 and not kwargs and args[0].ndim == 1:  # GPT-2's Conv1D
             return self.linear(args[1], args[2], args[0], transposed=True)
         return func(*args, **kwargs or {})
 
@@ -31,13 +31,15 @@ class QuickLinears(TorchFunctionMode):
     ) -> Tensor:
         wanted = weight.requires_grad and not isinstance(weight, nn.Parameter)
         matrix = weight.T if transposed else weight
-        fits = all(
-            x.is_cpu and x.dtype == torch.float32 and x.numel() and x.ndim > 1 for x in (input, matrix)
-        )
-        if wanted or not fits or not works():
+        if wanted or not (_fits(input) and _fits(matrix) and works()):
             return F.linear(input, matrix, bias)
         output = _Product.apply(input, matrix.detach())
         return output if bias is None else output + bias
+
+
+def _fits(x: Tensor) -> bool:
+    dense = type(x) in (Tensor, nn.Parameter) and x.layout == torch.strided
+    return dense and x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 and x.ndim > 1
 
 
 def product(input: Tensor, weight: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Runs the frozen blocks once for each distinct prefix, by laying the queries out as a tree."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 from os.path import commonprefix
@@ -22,7 +22,7 @@ TILE = 32  # tokens that attend together
 
 
 def can_share(anatomy: Anatomy, longest: int) -> bool:
-    """A tree needs a mask of our own, which replaces any sliding window, and which flash attention ignores."""
+    """Sharing needs attention that we control, in which a token sees all its ancestors and no window applies."""
     config = anatomy.model.config.get_text_config()
     window = getattr(config, "sliding_window", None) or LONG
     maskable = config._attn_implementation in ("sdpa", "eager")
@@ -76,12 +76,13 @@ def as_tree(
     attend = partial(
         _attend, keys.clamp(min=0), ancestors == keys[:, None], config._attn_implementation == "eager"
     )
-    with swapped(vars(config), "_attn_implementation_internal", "lpakit"), QuickLinears():
+    with ExitStack() as stack, QuickLinears():
+        for module in anatomy.model.modules():  # a block that was taken from another model has its own config
+            if hasattr(own := vars(module).get("config"), "_attn_implementation"):
+                stack.enter_context(swapped(vars(own), "_attn_implementation_internal", "lpakit"))
         ALL_ATTENTION_FUNCTIONS["lpakit"] = attend
-        try:
-            yield {"input_ids": torch.tensor([tokens]), "position_ids": positions[None]}, paths
-        finally:
-            del ALL_ATTENTION_FUNCTIONS["lpakit"]
+        stack.callback(ALL_ATTENTION_FUNCTIONS.__delitem__, "lpakit")
+        yield {"input_ids": torch.tensor([tokens]), "position_ids": positions[None]}, paths
 
 
 def _attend(

@@ -81,8 +81,8 @@ class GradientProbe:
 
     def with_options(self, **options: Any) -> "GradientProbe":
         """A probe of the same loaded model, with some options changed."""
-        options = vars(self.options) | {"layers": self._layers} | options
-        return GradientProbe(self._wrapper, self.tokenizer, progress=self.progress, **options)
+        options = vars(self.options) | {"layers": self._layers, "progress": self.progress} | options
+        return GradientProbe(self._wrapper, self.tokenizer, **options)
 
     def measure(self, pairs: pd.DataFrame, both_metrics: bool = False) -> pd.DataFrame:
         """The pairs, with the cosine of each, and the norm and score of both its queries.
