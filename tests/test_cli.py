@@ -159,3 +159,21 @@ def test_the_first_releases_copies_are_updated_unless_they_were_changed(tmp_path
     for name in names:
         copy = tmp_path / name.replace("experiment", "experiment.new")
         assert course.cells(copy.read_bytes()) == course.cells((NOTEBOOKS / name).read_bytes())
+
+
+def test_compare_and_export_get_their_arguments(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    edited = tiny_model()
+    edited.model.layers[1].mlp.down_proj.weight.data *= 1.1
+    models = [saved(tiny_model(), "base"), saved(edited, "edited")]
+    (tmp_path / "facts.csv").write_text(
+        "prompt,negated_prompt,target\nPlato wrote in,Plato did not write in,Greek"
+    )
+    assert (
+        cli.main(["compare", *models, "--data", "facts.csv", "--out", "found", "--prompt-format", "plain"])
+        == 0
+    )
+    assert "report.html" in capsys.readouterr().out and (tmp_path / "found" / "report.html").exists()
+    assert cli.main(["export", "absent"]) == 1 and "has no run.json" in capsys.readouterr().err
+    monkeypatch.setattr("lpakit.views.export.export", lambda run, out: [f"{out}/{run}.tex"])
+    assert cli.main(["export", "run", "--out", "paper"]) == 0 and capsys.readouterr().out == "paper/run.tex\n"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbformat
 import pandas as pd
+import peft
 import pytest
 from safetensors.torch import load_file, save_file
 
@@ -244,3 +245,17 @@ def test_the_first_releases_forced_space_is_not_mixed_with_todays_spacing(settin
     (settings["out"] / "run.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match="put a space before every target"):
         run(settings)
+
+
+def test_an_adapters_run_measures_its_own_weights_and_is_tied_to_its_base(settings, tmp_path):
+    base = GradientProbe(settings["model"])
+    config = peft.LoraConfig(r=2, target_modules=["down_proj"], init_lora_weights=False)
+    adapted = peft.get_peft_model(base.model, config)
+    adapted.save_pretrained(tmp_path / "adapter")
+    chosen = {"model": str(tmp_path / "adapter"), "modules": "trainable"}
+    run(settings, **chosen)
+    want = GradientProbe(adapted, base.tokenizer, modules="trainable").measure(load_pairs("converse"))
+    assert list(load_run(settings["out"]).results.cosine) == pytest.approx(list(want.cosine), abs=1e-5)
+    edit_one_number(settings["model"])
+    with pytest.raises(InputError, match="differs in models"):
+        run(settings, **chosen)
