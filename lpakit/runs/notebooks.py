@@ -73,9 +73,11 @@ class Kernel:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             output = Path(scratch, name)
             # papermill takes a path for a template. In the main thread it would take over the signals.
+            source, target = (re.sub("([{}])", r"\1\1", str(path)) for path in (NOTEBOOKS / name, output))
             job = ThreadPoolExecutor(1).submit(
                 papermill.execute_notebook,
-                *(re.sub("([{}])", r"\1\1", str(path)) for path in (NOTEBOOKS / name, output)),
+                source,
+                target,
                 parameters,
                 km=self._manager,
                 kernel_name="python3",
