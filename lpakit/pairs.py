@@ -16,6 +16,7 @@ UNSPACED = (
     "\U00020000-\U0003ffff"
 )
 LETTER = rf"[^\W_{UNSPACED}]"  # of a word that spaces set apart
+_TWO_UNSPACED = re.compile(f"[{UNSPACED}]{{2}}")
 _IN_WORD = re.compile(f"(?<={LETTER}){LETTER}")
 
 
@@ -42,7 +43,7 @@ def lead_in(prompt: str, target: str, separator: str | None = None) -> str:
     gap = prompt[len(prompt.rstrip()) :] + target[: len(target) - len(target.lstrip())]
     if gap.strip(" "):  # a line end or a tab, and any indentation
         return prompt.rstrip() + gap
-    unspaced = not gap and re.fullmatch(f"[{UNSPACED}]{{2}}", prompt[-1:] + target[:1])
+    unspaced = not gap and _TWO_UNSPACED.fullmatch(prompt[-1:] + target[:1])
     return prompt.rstrip() + ("" if unspaced else " ")
 
 

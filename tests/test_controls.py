@@ -41,7 +41,7 @@ def test_controls_that_cannot_be_built_are_named():
         {"prompt": ["A is", "B is"], "negated_prompt": ["A is not", "B isn't"], "target": ["x", "y"]}
     )
     with pytest.warns(
-        Notice, match="paraphrase for 2 of 2.*other_subject for 2 of 2.*neutral_word for 1 of 2"
+        Notice, match="paraphrase .for 2 of 2.*other subject, same target .for 2 of 2.*“not” .for 1 of 2"
     ):
         table = add_controls(pairs)
     assert table.negated_prompt[table.condition == "neutral_word"].tolist() == ["A is also"]

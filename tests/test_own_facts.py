@@ -202,6 +202,8 @@ def test_a_file_opened_as_text(tmp_path):
         ("a.csv", (HEADER + "é,not é,b\n").encode() + b"\xe9,not,b\n", "line 3: The encoding is mixed"),
         ("a.csv", HEADER.strip() + ",\na,not a,Washington, D.C.\n", "row 2: It has more cells"),
         ("a.csv", HEADER.strip() + ",\na,not a,1,000\n", "row 2: It has more cells"),
+        ("a.csv", HEADER.strip() + ",,\na,not a,1,000,000\n", "row 2: It has more cells"),
+        ("a.csv", HEADER + 'a, not a, "b\nc, not c, d"\n', "row 2: A quotation mark"),
         ("a.csv", HEADER + 'a,not a,"\nc,not c,"\ne,not e,f\n', "row 2: A quotation mark"),
         ("a.csv", HEADER + '"a,not a,b\nc 12",not c,d\n', "row 2: A quotation mark"),
         ("a.tsv", (HEADER + 'a,not a,"b\nc,not c,d"\n').replace(",", "\t"), "row 2: A quotation mark"),
@@ -246,6 +248,10 @@ def test_what_is_ambiguous_names_its_row_and_cause(name, content, message):
     ("content", "doubt"),
     [
         (HEADER.strip() + ",note\na,not a,Washington, D.C.\n", "row 2: A comma"),
+        (HEADER.strip() + ",note\na,not a,1,000\nc,not c,d,mine\n", "row 2: A comma"),
+        (HEADER + "a,not a,b\nstatement,negated statement,gold\n", "second header.*row 3"),
+        (HEADER + "a,not a,b\nTrue claim,False claim,Answer\n", "second header.*row 3"),
+        (HEADER + "a,not a,{target}\nc,not c,#N/A\n", "target may be an unfilled slot.*row 2; row 3"),
         (HEADER.strip() + ",note\na,not a,b,\n,,,Part two\n", "Left out.*row 3"),
     ],
 )

@@ -96,6 +96,7 @@ def test_a_cells_stray_spaces_and_line_ends_are_ignored():
         ("[X] means", "{}", "{} means"),
         ("In a[i], f() or __init__ it is", "", "In a[i], f() or __init__ it is"),
         ("He wrote [sic] that <b>{1, 2}</b> is", "", "He wrote [sic] that <b>{1, 2}</b> is"),
+        ("It is i -- or 2 **", "", "It is i -- or 2 **"),
         ("The Norwegian capital is in", "", "The Norwegian capital is in"),
     ],
 )
@@ -115,6 +116,15 @@ def test_slots_are_filled_and_text_stays_text(text, subject, prompt):
             (f"The capital of France is{blank}", "France", "unknown blank")
             for blank in [" [BLANK].", " __", "…", "...", " <extra_id_0>", " {}", " ( )", " _", "___", " [?]"]
         ),
+        *(
+            (f"The capital of {slot} is", "France", "unfilled slot")
+            for slot in ["{s.name}", "{subject!r}", "%(subject)s", "${subject}", "[a-country]", "【X】"]
+        ),
+        *(
+            (f"The capital of France is {blank}", "", "unknown blank")
+            for blank in ["---", "***", ". . .", "(blank)", "<|mask|>", "@placeholder", "□□"]
+        ),
+        ("The capital is París", "", "ends with its target"),
         ("The capital of {} is {}", "France", "unfilled slot"),
         ("法国的首都是＿＿。", "", "unknown blank"),
         *((f"The capital is {end}", "", "ends with its target") for end in ["Paris!", '"Paris".', "paris"]),
@@ -137,7 +147,10 @@ def test_a_file_and_typed_text_are_refused_alike(text, subject, cause):
     ("text", "doubt"),
     [
         ("The capital is Paris today", "holds its target"),
+        ("The capital is Paris [MASK]", "holds its target"),
         ('The capital is "', "gets a space"),
+        ("The capital is .", "ends in a sign"),
+        ("The capital of #REF! is", "may be an unfilled slot"),
         ("The <thing> is in", "may be an unfilled slot"),
         ("The [MASK] lies on the river Seine", "Most of a sentence follows"),
         ("The capital is[MASK]", "no space before it"),

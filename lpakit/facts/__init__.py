@@ -2,7 +2,7 @@
 
 from lpakit.facts.controls import CONTROLS, add_controls, condition_label, neutral
 from lpakit.facts.framing import as_questions
-from lpakit.facts.rows import typed_pair, typed_query
+from lpakit.facts.own import typed_pair, typed_query
 from lpakit.facts.sources import load_pairs
 from lpakit.pairs import sentence
 

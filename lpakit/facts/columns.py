@@ -1,5 +1,6 @@
 """The columns of a table of pairs, and the other names that people give them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
@@ -27,11 +28,11 @@ ALIASES = {
     "paraphrase": [],
 }
 REVERSAL = {"child", "parent", "parent_type"}  # the columns of the reversal-curse pairs
+_DECORATION = re.compile(r"\(.*|_x000d_|[\W_]", re.DOTALL)
 
 
-@lru_cache(4096)
 def _loosely(title: object) -> str:
-    return key(str(title).partition("(")[0]).replace("_", "").removesuffix("s")
+    return _DECORATION.sub("", str(title).lower()).removesuffix("s")
 
 
 _MEANINGS = {_loosely(alias): name for name, aliases in ALIASES.items() for alias in [name, *aliases]}
@@ -59,6 +60,5 @@ def column_names(name: str, header: tuple) -> list[str]:
 
 def is_header(row: Iterable, least: int = 2) -> bool:
     """Whether a row names at least that many of the three columns that are needed."""
-    short = [title for title in row if isinstance(title, str) and len(title) < 200]
-    meanings = {_MEANINGS.get(_loosely(title)) for title in short}
-    return len(meanings & set(NEEDED)) >= least
+    meanings = {_MEANINGS.get(_loosely(title)) for title in row}
+    return len(meanings.intersection(NEEDED)) >= least

@@ -3,18 +3,29 @@
 import random
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from difflib import SequenceMatcher
+from functools import cache
+from os.path import commonprefix
 from typing import NamedTuple
 
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts.partners import Partners, draw_partners
-from lpakit.facts.rows import Row
+from lpakit.facts.prompts import words
+from lpakit.facts.records import Row
 from lpakit.facts.templates import builtin_relations, fill
-from lpakit.pairs import NEEDED
+from lpakit.pairs import require_pairs
+
+
+class Partners(NamedTuple):
+    """The other facts that a fact's controls borrow from. A partner is empty where no fact suits."""
+
+    sibling: Row  # of the same relation, about another subject
+    rival: Row  # with another target, of the same relation if possible
+    stranger: Row  # with another relation, subject and target
+    everyone: list[Row]
 
 
 class Control(NamedTuple):
@@ -105,37 +116,75 @@ def add_controls(pairs: pd.DataFrame, seed: int | Mapping[str, int] = 0) -> pd.D
     A control's second query is in negated_prompt and negated_target. Those that cannot be built are named
     in a notice. A `seed` such as {"other_subject": 1} draws that control again, and the others with seed 0.
     """
-    if missing := set(NEEDED) - set(pairs):
-        raise InputError(f"The pairs have no column {min(missing)}. Make them with load_pairs.")
-    seeds = (
-        dict.fromkeys(CONTROLS, 0) | dict(seed)
-        if isinstance(seed, Mapping)
-        else dict.fromkeys(CONTROLS, seed)
-    )
+    require_pairs(pairs)
+    chosen = dict(seed) if isinstance(seed, Mapping) else dict.fromkeys(CONTROLS, seed)
+    seeds = dict.fromkeys(CONTROLS, 0) | chosen
     if unknown := set(seeds) - set(CONTROLS):
         raise InputError(f"{min(unknown)} is no control. Use {', '.join(CONTROLS)}.")
     defaults = {"id": [f"pair-{n + 1}" for n in range(len(pairs))], "relation": "", "condition": "negation"}
     table = pairs.assign(**{name: value for name, value in defaults.items() if name not in pairs})
     given = table.fillna("").to_dict("records")
     present = {(row["id"], row["condition"]) for row in given}
-    partners = {number: draw_partners(given, number) for number in set(seeds.values())}
+    partners = {number: _draw_partners(given, number) for number in set(seeds.values())}
     generators = {name: random.Random(f"{number}:{name}") for name, number in seeds.items()}
-    rows, unbuilt, done = [], Counter[str](), set()
+    rows, unbuilt = [], Counter[Control]()
     for row in given:
         rows.append(row | {"negated_target": row.get("negated_target") or row["target"]})
         for name, control in CONTROLS.items():
-            if row["id"] in done or (row["id"], name) in present:
+            if (row["id"], name) in present:
                 continue
+            present.add((row["id"], name))
             prompt, target = control.make(row, partners[seeds[name]][row["id"]], generators[name])
             if prompt and target and (prompt, target) != (row["prompt"], row["target"]):
                 rows.append(row | {"condition": name, "negated_prompt": prompt, "negated_target": target})
             else:
-                unbuilt[name] += 1
-        done.add(row["id"])
+                unbuilt[control] += 1
     if unbuilt:
-        notes = [
-            f"{name} for {count} of {len(done)} (needs {CONTROLS[name].needs})"
-            for name, count in unbuilt.items()
-        ]
+        facts = table.id.nunique(dropna=False)
+        notes = [f"{kind.label} (for {n} of {facts}: needs {kind.needs})" for kind, n in unbuilt.items()]
         warnings.warn(f"Controls not built: {'; '.join(notes)}.", Notice, stacklevel=2)
     return pd.DataFrame(rows)
+
+
+def _draw_partners(rows: list[Row], seed: int) -> dict[str, Partners]:
+    """By id. Stored runs rest on the order of these draws, so a new control uses its own generator instead."""
+    facts = {row["id"]: row for row in reversed(rows)}
+    everyone, related, generator = list(facts.values()), defaultdict(list), random.Random(seed)
+    for row in everyone:
+        related[row["relation"]].append(row)
+    words_of, spread = cache(words), everyone[:: len(everyone) // 100 + 1]
+
+    def pick(rows: list[Row], suits: Callable[[Row], bool], last_tries: list[Row] | None = None) -> Row:
+        """A random row that suits. Large tables are sampled, so that the cost stays linear."""
+        tries = generator.sample(rows, min(len(rows), 16))
+        return next(filter(suits, tries), None) or next(filter(suits, last_tries or rows[:2000]), {})
+
+    def draw(fact: Row) -> Partners:
+        prompt, relation, subject = fact["prompt"], fact["relation"], fact.get("subject")
+
+        def is_about_another(row: Row) -> bool:
+            return row["prompt"] != prompt and (not subject or row["subject"] != subject)
+
+        def has_other_target(row: Row) -> bool:
+            return row["target"] not in (fact["target"], fact.get("foil")) and row["prompt"] != prompt
+
+        def is_unrelated(row: Row) -> bool:
+            if relation and row["relation"]:
+                apart = row["relation"] != relation
+            else:
+                apart = not _worded_alike(words_of(prompt), words_of(row["prompt"]))
+            return apart and is_about_another(row) and has_other_target(row)
+
+        sibling = pick(related[relation], is_about_another) if relation else {}
+        rival = pick(related[relation], has_other_target) or pick(everyone, has_other_target)
+        return Partners(sibling, rival, pick(everyone, is_unrelated, None if relation else spread), everyone)
+
+    return {row["id"]: draw(row) for row in rows if facts[row["id"]] is row}
+
+
+def _worded_alike(first: list[str], second: list[str]) -> bool:
+    """Whether two prompts may come from one template: they share a long word, or how they start and end."""
+    if any(len(word) > 3 for word in set(first) & set(second)):
+        return True
+    start, end = len(commonprefix([first, second])), len(commonprefix([first[::-1], second[::-1]]))
+    return start + end >= min(3, min(len(first), len(second)) / 2)

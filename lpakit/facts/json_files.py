@@ -5,18 +5,16 @@ import re
 from typing import Any
 
 from lpakit.errors import InputError
-from lpakit.facts.encoding import decode
 from lpakit.facts.records import Records, check_rows
 
 _GAP = re.compile(r"\s*")
 
 
-def read(name: str, content: bytes) -> Records:
+def read(name: str, source: str) -> Records:
     """A list of objects, one object to a line, or an object that holds the list or the columns."""
-    values = _values(name, re.sub("\r\n?", "\n", decode(name, content).rstrip()))
+    values = _values(name, source.rstrip())
     if len(values) == 1:
         values = [(f"record {n}", record) for n, record in enumerate(_unwrap(values[0][1]), 1)]
-        check_rows(name, len(values))
     for where, record in values:
         if not isinstance(record, dict):
             raise InputError(f"{name}, {where}: This is no object. Give an object for each pair.")

@@ -12,7 +12,7 @@ import pandas as pd
 import pooch
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts import files, json_files
+from lpakit.facts import files
 from lpakit.facts.records import check_size, text
 from lpakit.facts.templates import Templates, builtin_relations, fault, fill, usable
 from lpakit.paths import cache_folder
@@ -71,7 +71,7 @@ def read(path: Path) -> tuple[dict[str, Templates], Facts]:
     facts: dict[str, list[tuple[str, str]]] = {}
     try:
         for name, content in _members(path):
-            records, stem = json_files.read(name, content), PurePosixPath(name).stem
+            records, stem = files.read(name, content), PurePosixPath(name).stem
             if stem == "relations" and relations:
                 raise InputError(f"{path} holds several data sets. Give the folder of one.")
             for where, record in records.items():
@@ -86,7 +86,7 @@ def read(path: Path) -> tuple[dict[str, Templates], Facts]:
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         raise InputError(f"{path} is damaged or is no archive ({error}). Download it again.") from None
     if relations:
-        refuse_plain(path.name, list(relations.values()))
+        refuse_plain(path.name, relations)
     if not set(relations) & set(facts):
         raise InputError(
             f"{path} needs relations.jsonl and TREx/P*.jsonl, as in {URL}. Or give a single file."
@@ -94,8 +94,8 @@ def read(path: Path) -> tuple[dict[str, Templates], Facts]:
     return relations, facts
 
 
-def refuse_plain(name: str, relations: list[Templates]) -> None:
-    if not any(relation.get("template_negated") for relation in relations):
+def refuse_plain(name: str, relations: Mapping[str, Templates]) -> None:
+    if not any(relation.get("template_negated") for relation in relations.values()):
         raise InputError(f"{name} is plain LAMA, which has no negations. Use 'negated-lama', which is {URL}.")
 
 
@@ -105,11 +105,7 @@ def to_pairs(relations: Mapping[str, Templates], facts: Facts, keep_templates: b
     for name, relation in relations.items():
         wording = "original"
         if name in facts and (why := fault(relation, relations.values())):
-            if (
-                keep_templates
-                and usable(relation.get("template"))
-                and usable(relation.get("template_negated"))
-            ):
+            if keep_templates and all(usable(relation.get(key)) for key in ("template", "template_negated")):
                 wording, outcome = "faulty", "kept as it is"
             elif not keep_templates and name in builtin_relations():
                 relation, wording, outcome = builtin_relations()[name], "lpakit", "given lpakit's wording"

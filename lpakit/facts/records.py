@@ -12,6 +12,7 @@ import pandas as pd
 from lpakit.errors import InputError
 
 MAX_BYTES, MAX_ROWS = 200_000_000, 500_000
+Row = dict[str, str]
 Records = dict[str, dict[str, Any]]  # by place, such as "row 7"
 
 
@@ -63,6 +64,8 @@ def text(value: Any, where: str) -> str:
 
 def written(value: Any, where: str) -> str:
     """A cell as the text that was typed into it. Excel stores a control character as _x000D_, or the like."""
+    if isinstance(value, str) and value.isascii() and value.isprintable() and "_x" not in value:
+        return value
     if isinstance(value, list | tuple | np.ndarray) and len(value) == 1:
         value = value[0]
     if isinstance(value, Unclear):
@@ -74,7 +77,7 @@ def written(value: Any, where: str) -> str:
         value = "" if pd.isna(value) else str(int(value) if whole else value)
     if re.search("[\ud800-\udfff]", value):
         raise InputError(f"{where}: {value!a:.60} holds half a character. Type it again.")
-    value = re.sub("_x00([01][0-9A-F])_", lambda code: chr(int(code[1], 16)), value)
+    value = re.sub("_x00([01][0-9A-Fa-f])_", lambda code: chr(int(code[1], 16)), value)
     value = unicodedata.normalize("NFC", re.sub("[\0\u200b\ufeff]", "", value))
     return re.sub("\r\n?", "\n", value.rstrip() if "\r" in value[len(value.rstrip()) :] else value)
 

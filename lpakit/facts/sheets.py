@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lpakit.errors import InputError, Notice
 from lpakit.facts import columns
-from lpakit.facts.encoding import decode
 from lpakit.facts.records import Records, check_cells, check_rows, key
 
 TITLE_ROWS = 50  # how far down a header is looked for
@@ -17,8 +16,7 @@ def is_header(row: Sequence) -> bool:
     return columns.is_header(row) or len(set(map(key, row)) & columns.REVERSAL) >= 2
 
 
-def delimited(name: str, content: bytes) -> Records:
-    source = re.sub("\r\n?", "\n", decode(name, content))
+def delimited(name: str, source: str) -> Records:
     last = len(source.rstrip(",;\t| \n"))  # a spreadsheet may add a million empty rows
     source = source[:last] + source[last:].partition("\n")[0] + "\n"
     check_rows(name, source.count("\n") - TITLE_ROWS)
@@ -58,7 +56,6 @@ def table(name: str, rows: Iterable[Sequence], delimiter: str = "") -> Records:
     for header, body in sections:
         titles = {index: title for index, title in enumerate(header) if key(title)}
         columns.column_names(name, tuple(titles.values()))  # refuses a repeated title
-        check_rows(name, len(records) + len(body))
         check_cells(name, len(body) * len(titles), sum(map(len, body.values())))
         if delimiter:
             _check_borders(name, header, body, delimiter)
@@ -68,33 +65,35 @@ def table(name: str, rows: Iterable[Sequence], delimiter: str = "") -> Records:
 
 
 def _check_borders(name: str, header: Sequence, body: Body, delimiter: str) -> None:
-    """A stray comma splits a cell, and a stray quote joins rows. Prose has a space after its commas."""
+    """A stray quote joins rows, and a stray comma splits a cell and pushes the rest along."""
     titled = max(index + 1 for index, title in enumerate(header) if key(title))
     filled = min([titled, *(len(row) for row in body.values() if len(row) > 2)])  # rows may omit last columns
     may_end_empty = any(len(row) == len(header) and not row[-1].strip() for row in body.values())
-    padded = any(title.startswith(" ") for title in header[1:])  # as in "prompt, negation, target"
-    border = re.compile(f"[{delimiter}]" if padded else f"[{delimiter}](?! )")
     doubtful = []
     for number, row in body.items():
-        if padded:
+        if "\n" in (joined := delimiter.join(row).strip("\n")):
+            border = f"[{delimiter}]" if any(cell[:1] == " " for cell in row[1:]) else f"[{delimiter}](?! )"
+            if all(len(re.findall(border, line)) >= filled - 1 for line in joined.split("\n") if line):
+                raise _stray_quote(name, number)
+        if any(title.startswith(" ") for title in header[1:]):  # as in "prompt, negation, target"
             row = body[number] = [cell if "\n" in cell else cell.lstrip(" ") for cell in row]
-        lines = delimiter.join(row).strip("\n").split("\n")
-        if len(lines) > 1 and all(len(border.findall(line)) >= filled - 1 for line in lines if line):
-            raise _stray_quote(name, number)
-        split = sum(bool(re.match(r" \S", cell)) for cell in row[1:]) == 1
-        untitled = "".join(row[titled:]).strip()
+        pushed = "".join(row[max(titled - 1, 3) :]).strip() and _looks_split(row)
         too_long = len(row) > len(header) and (may_end_empty or "".join(row[len(header) :]).strip())
-        if too_long or (untitled and (split or re.fullmatch(r"\d{3}", untitled))):
+        if too_long or (pushed and "".join(row[titled:]).strip()):
             raise InputError(
                 f"{name}, row {number}: It has more cells than the header. Quote text with commas."
             )
-        if "".join(row[filled:]).strip() or (split and titled > 3 and "".join(row[titled - 1 :]).strip()):
+        if pushed or "".join(row[filled:]).strip():
             doubtful.append(number)
     if doubtful:
-        message = (
-            f"A comma in its text may have split a cell (such rows: {len(doubtful)}). If so, quote that text."
-        )
+        message = f"A comma may have split a cell (such rows: {len(doubtful)}). If so, quote that text."
         warnings.warn(f"{name}, row {doubtful[0]}: {message}", Notice, stacklevel=2)
+
+
+def _looks_split(row: Sequence[str]) -> bool:
+    """Whether a border looks like the comma in "Washington, D.C." or in "1,000"."""
+    line = "\0".join(row)
+    return len(re.findall(r"\0 \S", line)) == 1 or bool(re.search(r"\0\d{1,3}\0\d{3}(\0|$)", line))
 
 
 def _stray_quote(name: str, number: int) -> InputError:

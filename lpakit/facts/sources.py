@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
-from lpakit.facts import files, json_files, lama, own, published
+from lpakit.facts import files, lama, own, published
 from lpakit.facts.columns import COLUMNS, is_header
 from lpakit.facts.records import MAX_BYTES, Records, of_frame, titles
 from lpakit.facts.templates import builtin_facts, builtin_relations
@@ -62,11 +62,9 @@ def _read(source: Any, keep_templates: bool, keep_blanks: bool) -> tuple[pd.Data
         )
     if source == "builtin":
         return lama.to_pairs(builtin_relations(), builtin_facts(), False)[COLUMNS], "all"
-    path = (
-        lama.download()
-        if source == "negated-lama"
-        else BUILTIN_FILES.get(str(source), Path(source).expanduser())
-    )
+    if source == "negated-lama":
+        source = lama.download()
+    path = BUILTIN_FILES.get(str(source), Path(source).expanduser())
     if not path.exists():
         raise InputError(
             f"There is no file or folder {path}. Check the path, or use one of {', '.join(NAMES)}."
@@ -81,7 +79,7 @@ def _read(source: Any, keep_templates: bool, keep_blanks: bool) -> tuple[pd.Data
 def _pararel_patterns(folder: Path) -> dict[str, Records]:
     patterns: dict[str, Records] = {}
     for file in sorted(folder.glob("P[0-9]*.jsonl")):
-        records = json_files.read(file.name, files.read_bytes(file))
+        records = files.read(file.name, files.read_bytes(file))
         if not patterns and "pattern" not in titles(records):
             break
         patterns[file.stem] = records
@@ -93,7 +91,7 @@ def _from_records(name: str, records: Records, keep_blanks: bool) -> pd.DataFram
     if fields >= {"pattern", "lemma"}:
         return published.pararel({Path(name).stem: records})
     if fields >= {"relation", "template"} and not is_header(fields):
-        lama.refuse_plain(name, list(records.values()))
+        lama.refuse_plain(name, records)
         raise InputError(f"{name} holds templates but no facts. Give the folder that it is in.")
     if fields >= {"sub_label", "obj_label"} and not is_header(fields):
         raise InputError(f"{name} holds facts but no templates. Give the folder that has relations.jsonl.")
