@@ -47,7 +47,8 @@ def test_another_relation_layer_and_model_on_the_readers_answers(offline, tmp_pa
     run(re.sub(r"facts = .*", 'facts = [("a whale", "a mouse"), ("a horse", "a cat")]', rest), offline)
     printed = capsys.readouterr().out
     assert printed.count("Using your") == 4 and "within 2%: True" in printed
-    assert offline["tried"].actual[0] > 0
+    small = offline["edit"](offline["chooser"].probe, "the fact alone", 0.02)
+    assert list(small.actual) == pytest.approx(list(small.predicted), abs=0.002)
 
 
 def test_without_a_model_it_says_what_it_skips(offline, capsys):

@@ -154,8 +154,9 @@ def test_the_report_card_draws_the_report():
     errors, shares = card.data[:2]
     assert errors.x == pytest.approx([0, 0, 1 - 4 / 15])
     assert [text[0] for text in errors.text] == ["✓", "✓", "✗"]
-    assert shares.x == pytest.approx([1, 0, 0, 0])
-    assert "&lt;b&gt;mine&lt;/b&gt;: SLP fails" in card.layout.annotations[0].text
+    assert shares.x == pytest.approx([100, 0, 0, 0])
+    assert "&lt;b&gt;mine&lt;/b&gt;" in card.layout.title.text
+    assert "SLP fails" in card.layout.annotations[0].text
 
 
 @pytest.mark.parametrize(
