@@ -12,6 +12,7 @@ dependencies:
   - ipykernel>=6.29
   - ipywidgets>=8.1,<9
   - jinja2>=3.1,<4
+  - jupyter_client>=8,<9
   - jupyterlab>=4.3,<5
   - mistune>=3,<4
   - nbconvert-core>=7.16,<8
@@ -25,6 +26,7 @@ dependencies:
   - psutil>=6
   - pyarrow>=17
   - pytorch>=2.9,<3
+  - safetensors>=0.4,<1
   - scipy>=1.15,<2
   - submitit>=1.5,<2
   - tqdm>=4.66,<5
