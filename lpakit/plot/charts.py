@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lpakit.plot.layout import named_axis, panel
 from lpakit.plot.marks import Spec, curve, line, markers
-from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, ORANGE, VERMILION, ink, plain
+from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, VERMILION, ink, plain
 
 Limits = Sequence[float] | None
 Colours = Mapping[Any, str] | None
@@ -47,7 +47,7 @@ def bars(
     shown = table.to_numpy(float).ravel()
     if marks is not None:
         marked = pd.Series(marks)[table.index] if isinstance(marks, Mapping | pd.Series) else np.array(marks)
-        traces.append(markers(list(marked), list(range(len(table))), ORANGE, "diamond", name=plain(names[1])))
+        traces.append(markers(list(marked), list(range(len(table))), ink(), "diamond", name=plain(names[1])))
         shown = np.append(shown, marked)
     return _listed(traces, table.index, table.shape[1], title, x_title, limits or _with_room(shown))
 

@@ -3,6 +3,7 @@
 import gc
 import inspect
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -160,10 +161,12 @@ def per_model(measure: Callable[..., T]) -> Callable[..., T]:
     """Caches `measure(probe, *values)`. A model that is loaded afresh is measured afresh, and the old one freed."""
     caches: WeakKeyDictionary[GradientProbe, dict[tuple, T]] = WeakKeyDictionary()
 
-    def cached(probe: GradientProbe, *values: object) -> T:
+    @wraps(measure)
+    def cached(probe: GradientProbe, *given: object, **named: object) -> T:
+        values = (*given, *sorted(named.items()))
         known = caches.setdefault(probe, {})
         if values not in known:
-            known[values] = measure(probe, *values)
+            known[values] = measure(probe, *given, **named)
         return known[values]
 
     return cached
