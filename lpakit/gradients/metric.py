@@ -138,7 +138,8 @@ class _Sums(Taps):
 
     def linear(self, input: Tensor, *others: Any, **named: Any) -> Tensor:
         """An input that autograd has not recorded is not made from the text, like the identity that DoRA uses."""
-        return (super() if input.requires_grad else QuickLinears()).linear(input, *others, **named)
+        linear = super().linear if input.requires_grad else QuickLinears().linear
+        return linear(input, *others, **named)
 
     def reads(self, matrix: Weight, input: Tensor) -> None:
         a = wide(input.detach().flatten(0, -2))

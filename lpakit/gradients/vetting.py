@@ -50,7 +50,7 @@ def unwrapped(model: Any) -> Any:
     return unwrapped(inside)
 
 
-def added_code(model: nn.Module) -> Iterator[str]:
+def added_code(model: Any) -> Iterator[str]:
     """Describes each piece of code in a model's passes that may not treat all tokens and queries alike."""
     if any(getattr(every_module, f"_global{kind}") for kind in HOOKS):
         yield "a hook is set on all modules"
@@ -71,7 +71,8 @@ def added_code(model: nn.Module) -> Iterator[str]:
             yield f"{name or 'the model'} has code of its own"
     classes = {base for kind in set(map(type, modules.values())) for base in kind.__mro__}
     files = {kind.__module__ for kind in classes if kind.__module__.startswith("transformers.models.")}
-    for place in [*classes, *(sys.modules[file] for file in files)]:
+    places: list[Any] = [*classes, *(sys.modules[file] for file in files)]
+    for place in places:
         if not _all_from_libraries(
             *(value for value in vars(place).values() if isinstance(value, FUNCTIONS))
         ):
@@ -106,7 +107,7 @@ def _all_from_libraries(*functions: Any) -> bool:
     return all(map(_from_libraries, functions))
 
 
-def settings(model: nn.Module) -> str:
+def settings(model: Any) -> str:
     """All but tensors and code that decides what a model computes, such as the scale of an adapter."""
     plain = (bool, int, float, str, list, tuple, dict, set)
     left_out = set(vars(nn.Module()))
