@@ -7,7 +7,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from lpakit import GradientProbe, add_controls, load_pairs, studies
-from lpakit.catalogue import SMALL
+from lpakit.catalogue import FAMILY, SMALL
 from lpakit.gradients.loading import revision
 from lpakit.paths import DATA
 from lpakit.runs.provenance import hardware, versions
@@ -19,6 +19,12 @@ def pairs(probe: GradientProbe) -> pd.DataFrame:
     """Negation with its six controls, then the converse and two-hop sets."""
     tables = [add_controls(load_pairs()), load_pairs("converse"), load_pairs("two-hop")]
     return probe.measure(pd.concat(tables, ignore_index=True))
+
+
+def answers(probe: GradientProbe) -> pd.DataFrame:
+    """Yes-or-no questions in both metrics."""
+    asked = studies.sample_pairs(3, "negation", "other_target", "unrelated_fact")
+    return studies.yes_or_no(probe, asked, both_metrics=True)
 
 
 # Each table's study, and the models that it is stored for.
@@ -39,6 +45,9 @@ TABLES: dict[str, tuple[Callable[[GradientProbe], pd.DataFrame], list[str]]] = {
     "taught_two_ways": (studies.taught_two_ways, [SMALL]),
     "last_states": (studies.last_states, [SMALL]),
     "trained_apart": (studies.trained_apart, [SMALL]),
+    "metrics": (studies.both_metrics, [*FAMILY, MODELS[1], "EleutherAI/pythia-160m"]),
+    "answers": (answers, [SMALL, FAMILY[-1]]),
+    "rescaling": (studies.rescaling, MODELS),
 }
 
 
