@@ -239,12 +239,37 @@ def test_the_first_releases_forced_space_is_not_mixed_with_todays_spacing(settin
         "prompt,negated_prompt,target\n中国的首都是,中国的首都不是,北京\n", "utf-8"
     )
     settings["data"] = tmp_path / "facts.csv"
-    run(settings)
+    as_first_released(settings)
+    with pytest.raises(InputError, match="put a space before every target"):
+        run(settings)
+
+
+def as_first_released(settings, **more):
+    run(settings, **more)
     record = load_run(settings["out"]).record
     del record["tokens"]
     (settings["out"] / "run.json").write_text(json.dumps(record))
-    with pytest.raises(InputError, match="put a space before every target"):
-        run(settings)
+
+
+def test_a_first_releases_run_is_not_reused_for_a_file_with_other_controls_of_its_own(settings, tmp_path):
+    settings["data"] = tmp_path / "facts.csv"
+    rows = "prompt,negated_prompt,target,condition\nPlato wrote in,{},Greek,paraphrase\n"
+    settings["data"].write_text(rows.format("Plato spoke"))
+    as_first_released(settings, controls=True)
+    settings["data"].write_text(rows.format("Plato taught in"))
+    with pytest.raises(InputError, match="differs in data"):
+        run(settings, controls=True)
+
+
+def test_a_first_releases_chat_run_resumes_only_if_its_template_needed_no_mending(settings, monkeypatch):
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
+    opening = "{% if add_generation_prompt %}assistant: {% endif %}"
+    Path(settings["model"], "chat_template.jinja").write_text(template + opening)
+    as_first_released(settings, prompt_format="chat")
+    run(settings, prompt_format="chat")
+    monkeypatch.setattr("lpakit.gradients.chat.Chat._bridge", ("</think>", ""))
+    with pytest.raises(InputError, match="took the chat template"):
+        run(settings, prompt_format="chat")
 
 
 def test_an_adapters_run_measures_its_own_weights_and_is_tied_to_its_base(settings, tmp_path):

@@ -3,7 +3,7 @@
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
 from typing import Any
@@ -56,7 +56,7 @@ def forward_as(module: nn.Module, forward: Callable[..., Any]) -> Any:
 
 
 @contextmanager
-def standing_in(values: dict[Weight, Tensor]) -> Iterator[None]:
+def standing_in(values: Mapping[Weight, Tensor]) -> Iterator[None]:
     """Put other tensors in the place of weights. This unties a head that is measured as separate."""
     with in_turn(), ExitStack() as stack:
         for weight, value in values.items():

@@ -18,7 +18,7 @@ _CASTS: dict[Callable, Callable] = {
     Tensor.float: Tensor.double,
     Tensor.half: Tensor.double,
     Tensor.bfloat16: Tensor.double,
-    Tensor.cfloat: Tensor.cdouble,
+    Tensor.cfloat: Tensor.cdouble,  # type: ignore[attr-defined]
 }
 
 

@@ -85,7 +85,7 @@ def intervals(
         rows = groups[name]
         y = [places[row] + 0.8 * ((number + 0.5) / len(groups) - 0.5) for row in rows.index]
         spread = {"array": list(rows.high - rows["mean"]), "arrayminus": list(rows["mean"] - rows.low)}
-        more = {
+        more: Spec = {
             "error_x": {**spread, "color": colour, "width": 3},
             "hovertemplate": "%{x:.3f}<extra></extra>",
         }
@@ -154,11 +154,11 @@ def dots(
         traces.append(curve(ends, ends, GREY, "dash", 1, name=plain(diagonal)))
     for name, colour in _coloured(table.group.unique(), colours).items():
         rows = table[table.group == name]
-        hover = {
+        hover: Spec = {
             "text": [plain(text, 60) for text in rows.text],
             "hovertemplate": "%{text} %{x:.3f}<extra></extra>",
         }
-        look = {"size": 10 if len(table) < 40 else 6, "opacity": 0.8 if len(table) < 200 else 0.5}
+        look: Spec = {"size": 10 if len(table) < 40 else 6, "opacity": 0.8 if len(table) < 200 else 0.5}
         traces.append(markers(list(rows.x), list(rows.y), colour, **look, **hover, **_legend(name)))
     if names is not None:
         return _listed(traces, names, 1, title, x_title, limits)
@@ -197,7 +197,7 @@ def _listed(
     traces: list[Spec], names: Any, thickness: float, title: str, x_title: str, limits: Limits
 ) -> go.Figure:
     """A panel with a named row for each item, as tall as its rows need."""
-    y = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
+    y: Spec = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
     if thickness > 1:  # several marks to a row, so lines part the rows
         y["minor"] = {
             "tickvals": [row + 0.5 for row in range(len(names) - 1)],

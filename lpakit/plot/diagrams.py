@@ -24,7 +24,7 @@ def vectors(
 ) -> go.Figure:
     """Named arrows from the origin: blue, orange, green and so on. Each guide is a dotted line through points."""
     reach = reach or 1.5 * max(np.abs(head).max() for head in named.values()) or 1
-    traces, tips = [line(points, GREY, 1.5, "dot") for points in guides], list[np.ndarray]()
+    traces, tips = [line(np.array(points), GREY, 1.5, "dot") for points in guides], list[np.ndarray]()
     for (name, head), usual in zip(named.items(), cycle(COLOURS)):
         arrow, label = vector(head, plain(name), (colours or {}).get(name, usual))
         tip = np.asarray(head, dtype=float)

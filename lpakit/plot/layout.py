@@ -96,7 +96,7 @@ def column(
     bottom, top = 55, 0.0  # the room under a row for its axis, and how far down the next row starts
     total = sum(heights) - tops[0] - bottom
     layout: Spec = {"annotations": [], "barmode": "group", "showlegend": True}
-    traces, records, listed = [], [], set()
+    traces, records, listed = [], list[Spec](), set[str]()
     for level, line in enumerate(lines):
         top += tops[level] * bool(level)
         tall = heights[level] - tops[level] - bottom

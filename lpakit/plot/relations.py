@@ -1,6 +1,7 @@
 """Figures of relations and their queries."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -34,7 +35,11 @@ def network(matrix: ArrayLike, names: Sequence[str], *, title: str = "") -> go.F
 
 def two_steps(first: ArrayLike, second: ArrayLike, names: Sequence[str], head: str) -> go.Figure:
     """Two (head, tail) matrices as arrows from left to right. The paths that start at `head` are in colour."""
-    first, second, start = np.asarray(first, bool), np.asarray(second, bool), np.equal(names, head)
+    first, second, start = (
+        np.asarray(first, bool),
+        np.asarray(second, bool),
+        np.array([name == head for name in names]),
+    )
     used = first & start[:, None] & second.any(axis=1), second & first[start].any(axis=0)[:, None]
     traces = [labels([(x, -0.8) for x in range(3)], ["<i>head</i>", "<i>witness</i>", "<i>tail</i>"])]
     traces += [labels([(x, y) for y in range(len(names))], list(map(plain, names))) for x in range(3)]
@@ -46,7 +51,7 @@ def two_steps(first: ArrayLike, second: ArrayLike, names: Sequence[str], head: s
     return sketch(traces, f"Two steps from {head}", (-0.25, 2.25), (len(names) - 0.5, -1.2))
 
 
-def family_square(members: Sequence[str], truths: Mapping[str, bool]) -> go.Figure:
+def family_square(members: Sequence[Any], truths: Mapping[Any, bool]) -> go.Figure:
     """A query, its negation, its reversal and the negation of that, at the corners of a square."""
     traces = [
         labels([place], [f"{plain(name, 16)}<br><b>{truths[name]}</b>"], BLUE if truths[name] else VERMILION)

@@ -80,7 +80,7 @@ def grid(
             outline = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1), (np.nan, np.nan)]) * 0.45
             places = np.argwhere(sign * z.T > limit / 20)
             traces.append(line((places[:, None] + outline).reshape(-1, 2), colour, 1.5))
-    traces += [box(*each, colour=GREEN) for each in boxes]
+    traces += [box(top, left, tall, wide, GREEN) for top, left, tall, wide in boxes]
     x = named_axis([] if columns is None else columns, x_title) | {"range": [-0.5, z.shape[1] - 0.5]}
     y = named_axis([] if rows is None else rows, y_title) | {"range": [z.shape[0] - 0.5, -0.5]}
     small = {"tickfont": {"size": 11}}

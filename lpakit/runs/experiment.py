@@ -14,9 +14,9 @@ import filelock
 import pandas as pd
 
 from lpakit.errors import InputError, Notice, collected_notices
-from lpakit.facts import CONTROLS, add_controls, load_pairs
+from lpakit.facts import add_controls, load_pairs
 from lpakit.files import DRAFTS, OWN, set_aside, write_own, write_whole
-from lpakit.runs import identity
+from lpakit.runs import first_release, identity
 from lpakit.runs.notebooks import Kernel, printed_notices, write_report
 from lpakit.runs.provenance import versions
 from lpakit.runs.record import FORMAT_VERSION, SHARDS, parse_record, read_record, read_table, write_record
@@ -51,7 +51,10 @@ def prepare(settings: Settings, plans: list[Any]) -> tuple[pd.DataFrame, dict[st
     with collected_notices() as notices:
         pairs = read_pairs(settings)
         if (settings.folder / "run.json").exists() and "tokens" not in read_record(settings.folder):
-            pairs = _as_first_released(settings, plans, pairs)
+            first_release.refuse_other_tokens(settings, plans, pairs)
+            if settings.controls:
+                given = read_pairs(replace(settings, controls=False))
+                pairs = first_release.with_its_controls(settings.folder, given, pairs)
         tokens = _tokens(settings, plans, pairs)
     record = {
         "format_version": FORMAT_VERSION,
@@ -86,23 +89,6 @@ def _tokens(settings: Settings, plans: list[Any], pairs: pd.DataFrame) -> str:
         encoder = Encoder(load_tokenizer(plan.name, plan.checkpoint.commit), plan.config, settings.options)
         spans += [(span.ids, span.start, span.foil) for pair in encoder.pairs(pairs) for span in pair]
     return identity.digest(spans)
-
-
-def _as_first_released(settings: Settings, plans: list[Any], pairs: pd.DataFrame) -> pd.DataFrame:
-    """The pairs with which a run of the first release goes on. It drew some controls and spaced some text otherwise."""
-    old = read_table(settings.folder / "pairs.parquet")
-    if old is not None and settings.controls and "condition" in old and to_csv(old) != to_csv(pairs):
-        facts = [to_csv(table[~table.condition.isin(list(CONTROLS))]) for table in (old, pairs)]
-        if facts[0] == facts[1] and old.condition.isin(list(CONTROLS)).any():
-            warnings.warn("This run keeps its controls. A new one would draw others.", Notice, stacklevel=2)
-            pairs = old
-    plain = settings.prompt_format == "plain" and settings.separator is None
-    if plain and _tokens(replace(settings, separator=" "), plans, pairs) != _tokens(settings, plans, pairs):
-        raise InputError(
-            f"The run in {settings.folder} put a space before every target, which is wrong for some of these "
-            "rows. Choose another folder."
-        )
-    return pairs
 
 
 def _now() -> str:

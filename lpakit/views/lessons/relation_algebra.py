@@ -13,7 +13,7 @@ composition_exercise, counting_exercise = exercise.compose_grids, exercise.count
 
 def explore_operations() -> Explorer:
     def four(**ticked: bool) -> go.Figure:
-        r = Relation(CAST[:3], [pair.split(" → ") for pair in ticked if ticked[pair]])
+        r = Relation(CAST[:3], [pair.partition(" → ")[::2] for pair in ticked if ticked[pair]])
         relations = [r, r.negate(), r.converse(), r.converse().negate()]
         return plot.grids({each.name: each.matrix for each in relations}, r.entities, r.entities, limit=1)
 
