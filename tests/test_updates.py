@@ -183,7 +183,7 @@ def test_the_update_of_an_adapter_does_what_the_adapter_does(kind, config, tmp_p
 
 def test_peft_names_and_plain_names_both_reach_a_peft_model():
     base = tiny_model()
-    model = adapted(base, peft.LoraConfig(target_modules=["down_proj"]))
+    model = adapted(base, peft.LoraConfig(target_modules=["down_proj"], modules_to_save=["o_proj"]))
     update = random_update(model, "layers.1.mlp.down_proj")  # the base matrix, A and B
     table = assert_right_ripples(model, update)
     renamed = {

@@ -37,9 +37,9 @@ def difference(base: Any, edited: Any) -> Update:
             f"Only the {side} model has {odd[0]}, one of {len(odd)} such parameters. Give two versions of one model."
         )
     tied = defaultdict(list)
-    for name, value in base.named_parameters(remove_duplicate=False):
-        if plain_name(name) in old:
-            tied[id(value)].append(plain_name(name))
+    tensors = {plain_name(name): id(value) for name, value in base.named_parameters(remove_duplicate=False)}
+    for name in old:
+        tied[tensors.get(name, name)].append(name)
     update, rounded = {}, 0
     for names in tied.values():
         for name in names:
