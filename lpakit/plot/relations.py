@@ -54,7 +54,7 @@ def two_steps(first: ArrayLike, second: ArrayLike, names: Sequence[str], head: s
 def family_square(members: Sequence[Any], truths: Mapping[Any, bool]) -> go.Figure:
     """A query, its negation, its reversal and the negation of that, at the corners of a square."""
     traces = [
-        labels([place], [f"{plain(name, 16)}<br><b>{truths[name]}</b>"], BLUE if truths[name] else VERMILION)
+        labels([place], [f"{plain(name, 24)}<br><b>{truths[name]}</b>"], BLUE if truths[name] else VERMILION)
         for place, name in zip([(0, 1), (0, 0), (1, 1), (1, 0)], members, strict=True)
     ]
     sides = [((0.25, y), (0.75, y)) for y in (0.9, -0.1)] + [((x, 0.25), (x, 0.75)) for x in (0, 1)]

@@ -1,4 +1,5 @@
-"""The capstone: a broken formula. Its study on another model is in tests/test_capstone.py."""
+"""The capstone: a broken formula and the changes that it invites. Its study on another model is in tests/test_capstone.py."""
 
 BREAKS = [("my_edit(gram[given, given], wanted)", "wanted / gram.diagonal()[given]")]
 SWEEP = {"request": ["the fact alone"], "rise": [1]}
+INVITED = [("block = -1", "block = 3", 2), ('"north of", "south of"', '"larger than", "smaller than"', 3)]
