@@ -50,7 +50,7 @@ class Reader:
         return (means - self.origins[0]) @ self.direction, _keys(lasts - self.origins[1], self.noise)
 
     @staticmethod
-    def sign(polarity: np.ndarray, edit_polarity: float) -> np.ndarray:
+    def sign(polarity: np.ndarray | float, edit_polarity: float) -> np.ndarray:
         """-1 where the polarity has crossed zero from the edit's, and +1 elsewhere.
 
         A wording such as "X was beaten by" reads near zero itself, so a flip must also be a long way.

@@ -34,13 +34,14 @@ def _sentences(per_relation: int) -> pd.DataFrame:
 def _at_the_end(probe: GradientProbe, rows: pd.DataFrame) -> tuple[Tensor, Tensor, Tensor]:
     """At each prompt's last token: the last MLP's input, the rest of its block's output, and the last state."""
     spans = probe.encoder.queries(zip(rows.prompt, rows.target, strict=True))
-    anatomy, seen, found = probe.anatomy, {}, []
+    anatomy, found = probe.anatomy, []
+    seen: dict[str, Tensor] = {}
     with (
         borrowed(anatomy),
         _final_norm(probe).register_forward_pre_hook(lambda _, args: seen.update(whole=args[0])),
-        anatomy.blocks[-1].mlp.register_forward_hook(
-            lambda _, args, out: seen.update(input=args[0], mlp=out)
-        ),
+        anatomy.blocks[-1]
+        .get_submodule("mlp")
+        .register_forward_hook(lambda _, args, out: seen.update(input=args[0], mlp=out)),
     ):
         for first in range(0, len(spans), 32):
             prompts = [span.ids[: span.start] for span in spans[first : first + 32]]
@@ -73,7 +74,7 @@ def trained_apart(probe: GradientProbe, per_relation: int = 5, steps: int = 40) 
     rows = _sentences(per_relation)
     inputs, rest, _ = _at_the_end(probe, rows)
     anatomy = probe.anatomy
-    parts = anatomy.blocks[-1].mlp, _final_norm(probe)
+    parts = anatomy.blocks[-1].get_submodule("mlp"), _final_norm(probe)
     mlp, norm = (deepcopy(part).float().eval().requires_grad_(part is parts[0]) for part in parts)
     optimizer = torch.optim.Adam(mlp.parameters(), 1e-2)
 

@@ -47,7 +47,7 @@ def held_out_edits(per_relation: int = 1, split: str = "test") -> pd.DataFrame:
     facts = pd.read_csv(DATA / "facts.csv").sort_values(
         "subject", key=lambda names: ~names.str.contains(" "), kind="stable"
     )
-    rows = []
+    rows: list[tuple] = []
     for relation, worded in wordings.groupby("relation", sort=False):
         subjects, answers = (list(facts[facts.relation == relation][name]) for name in ("subject", "target"))
         for number, subject in enumerate(subjects[:per_relation]):
