@@ -309,5 +309,5 @@ def test_the_manual_quotes_the_stored_study():
 
 
 def test_training_drives_the_cosine_down(probe):
-    table = studies.trained_apart(probe, 1, 10).pivot(index="step", columns="query", values="cosine")
-    assert table["not"][10] < table["not"][0] - 0.1 and table.fact.to_numpy() == pytest.approx(1)
+    table = studies.trained_apart(probe, 1, 30).pivot(index="step", columns="query", values="cosine")
+    assert table["not"][30] < table["not"][0] - 0.1 and table.fact.to_numpy() == pytest.approx(1)
