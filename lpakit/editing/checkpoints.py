@@ -40,7 +40,8 @@ def difference(base: Any, edited: Any) -> Update:
     tensors = {plain_name(name): id(value) for name, value in base.named_parameters(remove_duplicate=False)}
     for name in old:
         tied[tensors.get(name, name)].append(name)
-    update, rounded = {}, 0
+    update: Update = {}
+    rounded = 0
     for names in tied.values():
         for name in names:
             require_shape(name, new[name].shape, old[name].shape)

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -145,7 +146,7 @@ def lora(
     }
     if not owners:
         raise InputError("The probe measures no linear layer. Choose other modules, or give a layer.")
-    adapters = {}
+    adapters: dict[str, Any] = {}
     with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         for name, module in owners.items():  # peft changes what it is given, so it is given copies

@@ -69,7 +69,7 @@ def compare(
         warnings.warn(text, Notice, stacklevel=2)
     rows["fact_change"] = rows.groupby("id").actual.transform("first")
     summary = _summary(rows)
-    settings = {
+    settings: dict[str, Any] = {
         "base": base,
         "edited": edited,
         "data": data if isinstance(data, str | os.PathLike) else "a table",
