@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from lpakit.paths import NOTEBOOKS
 from tests import jupyterlab
 from tests.tiny import saved, tiny_model
+from tools.site import PAGES
 
 pytestmark = pytest.mark.skipif(
     not jupyterlab.CHROMIUM and not os.environ.get("LPAKIT_REQUIRE_BROWSER"),
@@ -69,9 +70,15 @@ def check_lesson(name, page, address):
     assert not jupyterlab.errors(page) and not page.locator("mjx-merror").all_inner_texts()
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in NOTEBOOKS.glob("[0-9]*.ipynb")))
-def test_every_explorer_of_a_lesson_redraws(name, page, address):
+# nbval sweeps every lesson's controls, so the browser takes one of each kind unless LPAKIT_ALL_LESSONS is set.
+SOME = ["01_relation_algebra.ipynb", "07_gradient_alignment.ipynb"]
+ALL = [path.relative_to(NOTEBOOKS).as_posix() for path in PAGES]
+
+
+@pytest.mark.parametrize("name", ALL if os.environ.get("LPAKIT_ALL_LESSONS") else SOME)
+def test_every_explorer_of_a_lesson_redraws(name, page, address, look):
     check_lesson(name, page, address)
+    look("moved")
 
 
 def test_the_map_of_the_paper_jumps_to_the_section(page, address):

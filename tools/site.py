@@ -14,7 +14,6 @@ from typing import Any
 
 import nbformat
 from plotly.offline import get_plotlyjs
-from sphinx.cmd.build import build_main
 
 from lpakit.paths import NOTEBOOKS
 from lpakit.plot.theme import PLOTLY
@@ -115,6 +114,8 @@ def write_sources(source: Path, most: int) -> None:
 
 
 if __name__ == "__main__":
+    from sphinx.cmd.build import build_main  # only the `site` extra has it, and the tests import this file
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", nargs="?", default="site")
     parser.add_argument(
