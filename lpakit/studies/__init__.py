@@ -15,7 +15,7 @@ __all__, __getattr__, __dir__ = declared(
         "yes_or_no",
     ],
     editors=["EDITORS", "edit_cosines", "editor_ripples", "false_edits", "over_edits"],
-    coordinates=["last_state", "rescaled", "rescaling"],
+    coordinates=["last_state", "rescaled", "rescaling", "short_corpus"],
     steps=["SHOULD", "false_facts", "gradient_edits", "worst_misses"],
     cards=["card_shares", "comparison", "report_cards", "slp_report", "worded"],
     signed=["held_out_edits", "shares", "signed_consequences", "signed_ripples", "taught_two_ways"],

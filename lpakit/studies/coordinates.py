@@ -12,10 +12,16 @@ from lpakit.errors import InputError
 from lpakit.gradients.anatomy import FINAL_NORMS, Weight
 from lpakit.gradients.borrow import borrowed, standing_in
 from lpakit.gradients.probe import GradientProbe
+from lpakit.options import builtin_corpus
 from lpakit.studies.cosines import both_metrics
 from lpakit.studies.tables import sample_pairs
 
 EXAMPLE = ("The capital city of France is", "Paris")
+
+
+def short_corpus(paragraphs: int = 10) -> list[str]:
+    """The start of the whitened metric's built-in text, for a quick and rough second moment."""
+    return list(builtin_corpus()[:paragraphs])
 
 
 def last_state(probe: GradientProbe, prompt: str = EXAMPLE[0]) -> Tensor:

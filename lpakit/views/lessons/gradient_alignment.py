@@ -10,7 +10,7 @@ from lpakit.options import CHOICES
 from lpakit.views.live import ModelChooser
 from lpakit.views.own_facts import explore_batch
 
-PARIS = {
+PARIS: dict[str, Any] = {
     "prompt": "The capital city of France is",
     "negation": "The capital city of France is not",
     "target": "Paris",
@@ -49,5 +49,7 @@ def explore_choices(chooser: ModelChooser) -> Any:
             .cosine[0]
         )
 
-    menus = {name: list(CHOICES[name]) for name in ("tied_head", "prompt_format", "precision")}
+    menus: dict[str, Any] = {
+        name: list(CHOICES[name]) for name in ("tied_head", "prompt_format", "precision")
+    }
     return chooser.live(measure, plot.angle, stored=lambda: _paris().cosine, **menus, final_norm=False)
