@@ -1,19 +1,19 @@
 """Every interval on the findings page is the one that the stored tables give."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from lpakit.facts import CONTROLS
-from lpakit.paths import DATA
-from lpakit.runs.reference import stored
-from lpakit.runs.summary import interval, paired_differences
-from lpakit.views.lessons.edits_and_ripples import stored_edits, stored_shares
-from lpakit.studies import SHOULD as LOGIC
-from tools.reference import MODELS, TABLES
+from lpakit.runs import interval, paired_differences
+from lpakit.studies import SHOULD, card_shares, stored, stored_edits
+from tools.reference import MODELS
 
+METRICS = ("cosine", "cosine_whitened")
 PAGE = (Path(__file__).parent.parent / "docs" / "findings.md").read_text(encoding="utf-8").replace("−", "-")
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 
@@ -25,18 +25,33 @@ def each_model(rows, column="cosine", **chosen):
     return [interval(own, column) for _, own in rows.groupby("model", sort=False)]
 
 
-def controls():
-    pairs = stored()
-    negations = pairs.query("condition == 'negation'").eval("ratio = negated_norm / norm")
-    differences = paired_differences(pairs).set_index(["condition", "model"])
-    yield from each_model(negations)
-    for name in CONTROLS:
-        for model, cosine in zip(MODELS, each_model(pairs, condition=name), strict=True):
-            yield from (cosine, differences.loc[name, model])
+def five_models():
+    table = stored("metrics")
+    for column, condition in product(METRICS, ["negation", *CONTROLS]):
+        yield from each_model(table, column, condition=condition)
+    for column, control in product(METRICS, ["paraphrase", "neutral_word"]):
+        pairs = table[table.condition.isin(["negation", control])]
+        yield from paired_differences(pairs, column).to_dict("records")
+
+
+def knowledge():
+    negations = stored("metrics").query("condition == 'negation'")
+    negations["known"] = 100 * (negations.logprob >= np.log(0.1))
+    yield from each_model(negations, "known")
+    yield from each_model(negations, known=100)
+    yield from each_model(negations, known=0)
+
+
+def units():
+    table = stored("rescaling")
+    for factor, model, condition in product([0.01, 1, 100], MODELS, ["negation", "unrelated_prompt"]):
+        yield from each_model(table, factor=factor, model=model, condition=condition)
+
+
+def parts():
+    negations = stored().query("condition == 'negation'").eval("ratio = negated_norm / norm")
     for column in ("cosine_block", "cosine_head", "ratio"):
         yield from each_model(negations, column)
-    for known in (True, False):
-        yield from each_model(negations[(negations.logprob >= np.log(0.1)) == known])
 
 
 def blocks():
@@ -48,9 +63,13 @@ def blocks():
 
 
 def questions():
-    rows = stored("questions").eval("wins = 100 * (logprob > negated_logprob)")
-    for column, condition in [("cosine", "negation"), ("cosine", "unrelated_fact"), ("wins", "other_target")]:
+    rows = pd.concat([stored("answers"), stored("questions", MODELS[1])])
+    rows["wins"] = 100 * (rows.logprob > rows.negated_logprob)
+    rows["both"] = 100 * ((rows.logprob > 0) & (rows.negated_logprob < 0))
+    for column, condition in [("wins", "other_target"), ("wins", "negation"), ("both", "negation")]:
         yield from each_model(rows, column, condition=condition)
+    for column, condition in product(METRICS, ["negation", "unrelated_fact"]):
+        yield from each_model(rows.dropna(subset=column), column, condition=condition)
 
 
 def head():
@@ -60,7 +79,7 @@ def head():
 
 
 def edits():
-    for query in LOGIC:
+    for query in SHOULD:
         for update in ("gradient", "chosen"):
             yield from each_model(stored_edits(update), "ripple", query=query, size=0.1)
     steps = stored_edits("gradient").eval("miss = 100 * abs(actual - predicted) / size")
@@ -70,7 +89,7 @@ def edits():
 
 
 def cards():
-    shares = stored_shares().eval("share = 100 * share").eval("centred = 100 * centred")
+    shares = card_shares(stored("report_cards")).eval("share = 100 * share").eval("centred = 100 * centred")
     yield from each_model(shares, "share", score="cloze", word="not")
     for column, word in [("share", "not"), ("centred", "not"), ("centred", "also")]:
         yield from each_model(shares, column, score="yes or no", word=word)
@@ -81,7 +100,10 @@ def listed(table, column, key, values):
 
 
 EXPECTED = {
-    "Negation and its controls": controls,
+    "Five models in two metrics": five_models,
+    "What the models know": knowledge,
+    "A change of units": units,
+    "The block, the head and the lengths": parts,
     "The choices that the paper leaves open": listed(
         "options", "change", "option", ["shared head", "chat prompt", "bfloat16", "final norm"]
     ),
@@ -106,6 +128,6 @@ def test_the_intervals_are_those_of_the_stored_tables(title):
         assert list(map(float, numbers)) == pytest.approx(wanted, abs=rounding)
 
 
-def test_one_command_remakes_every_stored_table():
-    for suffix in ("parquet", "json"):
-        assert {path.stem for path in (DATA / "reference").glob(f"*.{suffix}")} == set(TABLES)
+def test_a_change_of_units_moves_no_score_and_no_whitened_cosine():
+    values = stored("rescaling").groupby(["model", "id", "condition"])[["logprob", "cosine_whitened"]]
+    assert (values.max() - values.min()).max(axis=None) < 1e-3

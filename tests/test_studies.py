@@ -47,6 +47,44 @@ def test_pairs_are_as_stored(probe):
     assert_stored("pairs", probe, probe.measure(pairs), KEYS, ["cosine", "cosine_block", "cosine_head"])
 
 
+@pytest.mark.parametrize("probe", [SMALL], indirect=True)
+def test_both_metrics_are_as_stored_for_facts_and_for_questions(probe):
+    assert_stored("metrics", probe, studies.both_metrics(probe, FACT), KEYS, ["cosine", "cosine_whitened"])
+    found = studies.yes_or_no(probe, kinds("negation", "other_target"), both_metrics=True)
+    assert_stored("answers", probe, found, KEYS, ["cosine", "cosine_whitened", "logprob", "negated_logprob"])
+
+
+@pytest.mark.parametrize("probe", [GPT2], indirect=True)
+def test_rescaling_is_as_stored(probe):
+    found = studies.rescaling(probe, kinds("negation", "unrelated_prompt"), [0.01])
+    assert_stored("rescaling", probe, found, [*KEYS, "factor"], ["cosine", "cosine_whitened", "logprob"])
+
+
+def test_the_two_tables_of_euclidean_cosines_agree():
+    both = stored("metrics").merge(stored("pairs"), on=["model", *KEYS])
+    assert len(both) == 2 * 7 * 410
+    np.testing.assert_allclose(both.cosine_x, both.cosine_y, atol=3e-4)
+
+
+def test_a_rescaled_model_has_other_states_and_is_restored(tiny):
+    weights = {name: value.clone() for name, value in tiny.model.state_dict().items()}
+    state = studies.last_state(tiny)
+    scales = torch.linspace(0.5, 20, len(state))
+    with studies.rescaled(tiny, scales):
+        torch.testing.assert_close(studies.last_state(tiny), scales * state)
+    assert all(torch.equal(value, weights[name]) for name, value in tiny.model.state_dict().items())
+    with pytest.raises(InputError, match="none of them zero"), studies.rescaled(tiny, 0 * scales):
+        pass
+
+
+def test_a_norm_that_cannot_be_rescaled_is_refused():
+    """Gemma's norm multiplies by 1 + weight."""
+    gemma = GradientProbe(tiny_model("gemma2"), tiny_tokenizer())
+    scales = torch.full_like(studies.last_state(gemma), 10)
+    with pytest.raises(InputError, match="scores would change"), studies.rescaled(gemma, scales):
+        pass
+
+
 def test_options_are_as_stored(probe):
     found = studies.open_choices(probe, kinds("negation"))
     assert set(found.option) == set(stored("options", probe.model.name_or_path).option)
