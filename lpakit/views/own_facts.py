@@ -50,8 +50,9 @@ class Upload(anywidget.AnyWidget, widgets.ValueWidget):
 
 class _Uploaded(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
-        """An explorer reads its file again at every redraw, so reading it whole starts from the top."""
-        return self.getvalue() if size is None or size < 0 else super().read(size)
+        """An explorer reads its file again at every redraw, so each read starts from the top."""
+        self.seek(0)
+        return super().read(size)
 
 
 def in_parts(probe: GradientProbe, pairs: pd.DataFrame) -> Iterator[pd.DataFrame]:

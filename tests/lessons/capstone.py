@@ -1,4 +1,4 @@
-"""The capstone: a broken formula and the changes that it invites. Its study on another model is in tests/test_capstone.py."""
+"""The capstone's study on another model is in tests/test_capstone.py."""
 
 BREAKS = [("my_edit(gram[given, given], wanted)", "wanted / gram.diagonal()[given]")]
 SWEEP = {"request": ["the fact alone"], "rise": [1]}
