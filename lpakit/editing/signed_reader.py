@@ -51,9 +51,10 @@ class Reader:
 
     @staticmethod
     def sign(polarity: np.ndarray | float, edit_polarity: float) -> np.ndarray:
-        """-1 where the polarity has crossed zero from the edit's, and +1 elsewhere.
+        """-1 where the polarity is further from the edit's than zero is, and +1 elsewhere.
 
-        A wording such as "X was beaten by" reads near zero itself, so a flip must also be a long way.
+        A wording such as "X was beaten by" reads near zero itself, perhaps on the wrong side. So a flip must
+        also be a long way, and may go in either direction.
         """
         return np.where(abs(polarity - edit_polarity) > max(abs(edit_polarity), LEAST_FLIP), -1, 1)
 

@@ -110,7 +110,7 @@ class Explorer(WithStill):
         wait = self.manner.wait
         self.result: Any = None
         self.error: BaseException | None = None
-        self.figure = plot.message(f"Press {button} to begin." if wait else "Nothing has been drawn yet.")
+        self.figure = plot.message("Nothing has been drawn yet.")
         self.settings = ""  # the controls' values for which the figure was drawn
         self.canvas, self.caption, self.status, self.links = Canvas(), *(widgets.HTML() for _ in range(3))
         self.canvas.figure = self.figure.to_json()
@@ -126,7 +126,9 @@ class Explorer(WithStill):
         self.picture = widgets.VBox([self.canvas, self.caption])
         parts = [widgets.HBox(row, layout={"flex_flow": "row wrap"}), self.status, self.picture]
         self.widget = widgets.VBox([*parts, self.links]).add_class("lpakit-explorer")
-        if not wait:
+        if wait:
+            self.status.value = paragraph(f"Press {button} to begin.")
+        else:
             self.redraw()
         if isinstance(self.error, KeyboardInterrupt):
             display(self)
