@@ -46,7 +46,7 @@ def test_a_slider_moves_the_figure_and_loads_only_its_own_state(screen, tmp_path
         expect(figure.locator(".stale")).to_have_count(0)
         assert jupyterlab.drawn(figure) != before[0] and len([url for url in asked if "/states/" in url]) == 1
         assert all(url.startswith(("file:", "data:", "blob:")) for url in asked)
-        page.screenshot(path=tmp_path / "moved.png")
+        figure.screenshot(path=tmp_path / "moved.png")
 
 
 @pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
