@@ -66,12 +66,16 @@ def test_text_stays_text_a_users_file_is_kept_and_a_changed_config_is_noticed(ba
     assert "own scores" in json.loads((tmp_path / "comparison.json").read_text())["notices"][-1]
 
 
-def test_counterfact_is_scored_on_its_new_target(base, tmp_path):
+@pytest.mark.parametrize(
+    "columns",
+    [{"new_target": "1984"}, {"New Target": 1984.0}, {"new_target": 1984, "negated_target": PAIRS.target}],
+)
+def test_counterfact_is_scored_on_its_new_target(columns, base, tmp_path):
     model = tiny_model()
     edited = saved(moved(model, random_update(model, DOWN)), tmp_path / "edited")
     with pytest.warns(Notice, match="new_target"):
-        compare(base, edited, PAIRS[:1].assign(new_target="Rome"), tmp_path)
-    assert set(pd.read_csv(tmp_path / "ripples.csv").target) == {"Rome"}
+        compare(base, edited, PAIRS[:1].assign(**columns), tmp_path)
+    assert set(pd.read_csv(tmp_path / "ripples.csv", dtype=str).target) == {"1984"}
 
 
 def test_a_model_is_not_compared_with_itself(base, tmp_path):

@@ -10,7 +10,7 @@ from lpakit.facts.records import key
 from lpakit.pairs import NEEDED
 
 COLUMNS = ["id", "relation", "subject", *NEEDED]
-OPTIONAL = ["condition", "negated_target", "paraphrase", "foil"]
+OPTIONAL = ["condition", "negated_target", "paraphrase", "foil", "new_target"]
 ALIASES = {
     "prompt": ["sentence", "cloze", "masked_sentence"],
     "negated_prompt": [

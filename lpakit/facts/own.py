@@ -66,7 +66,7 @@ def _cells(where: str, record: dict, sheet: bool) -> Row:
             value = re.sub(r"\A'(?='*\s*[=+@-])", "", value) if is_result else value.rstrip()
         if column in prompts.PROMPTS:
             row[column] = prompts.tidy(written(value, f"{where}, {column}"))
-        elif column in ("target", "negated_target", "foil"):
+        elif column in ("target", "negated_target", "foil", "new_target"):
             row[column] = prompts.tidy(written(value, f"{where}, {column}")).strip()
         elif column in COLUMNS + OPTIONAL:
             row[column] = text(value, f"{where}, {column}")

@@ -87,7 +87,9 @@ def _queries(pairs: pd.DataFrame, seed: int) -> pd.DataFrame:
     """A row for each fact, followed by one for each of its second queries."""
     if "new_target" in pairs:
         warnings.warn("The facts have a new_target, so that is what is scored.", Notice, stacklevel=3)
-        pairs = pairs.assign(target=pairs.new_target.where(pairs.new_target != "", pairs.target))
+        new = pairs.new_target.where(pairs.new_target != "", pairs.target)
+        same = pairs.filter(["target", "negated_target"]).eq(pairs.target, axis=0)
+        pairs = pairs.assign(**{column: pairs[column].mask(same[column], new) for column in same})
     pairs = add_controls(pairs, seed)
     second = pairs.assign(prompt=pairs.negated_prompt, target=pairs.negated_target)
     rows = pd.concat([pairs.drop_duplicates("id").assign(condition="fact"), second]).sort_index(kind="stable")
