@@ -7,9 +7,11 @@ import zipfile
 
 import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from lpakit import InputError, load_pairs
 from lpakit.errors import Notice, collected_notices
@@ -351,3 +353,19 @@ def test_published_schemas():
 )
 def test_published_files(name, counts):
     assert load_pairs(shared(f"data/{name}")).condition.value_counts().to_dict() == counts
+
+
+def test_typed_columns_keep_their_text(tmp_path):
+    facts = {"prompt": ["[X] costs", "[X] weighs"], "negation": ["[X] never costs", "[X] never weighs"]}
+    facts |= {
+        "subject": ["It", "It"],
+        "target": pd.Series([1.1, 2], dtype="float16"),
+        "as_written": [0.0, None],
+    }
+    parquet.write_table(
+        pyarrow.table(facts | {"id": [2**53 + 1, None], "year": [1984, None]}), tmp_path / "a.parquet"
+    )
+    first = load_pairs(tmp_path / "a.parquet").iloc[0]
+    assert list(first[["prompt", "target", "id", "year"]]) == ["It costs", "1.1", str(2**53 + 1), "1984"]
+    with pytest.raises(InputError, match="Store it as text"):
+        load_pairs(pd.DataFrame(facts).assign(target=pd.Timedelta(hours=30)))

@@ -75,4 +75,4 @@ def _parquet(name: str, content: bytes) -> Records:
     file = parquet.ParquetFile(io.BytesIO(content))
     check_rows(name, file.metadata.num_rows)
     check_size(name, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
-    return of_frame(name, file.read().to_pandas())
+    return of_frame(name, file.read().to_pandas(integer_object_nulls=True))

@@ -68,7 +68,7 @@ def _cells(where: str, record: dict, sheet: bool) -> Row:
             row[column] = prompts.tidy(written(value, f"{where}, {column}"))
         elif column in ("target", "negated_target", "foil", "new_target"):
             row[column] = prompts.tidy(written(value, f"{where}, {column}")).strip()
-        elif column in COLUMNS + OPTIONAL:
+        elif column in (*COLUMNS, *OPTIONAL, "as_written"):
             row[column] = text(value, f"{where}, {column}")
         else:
             row[column] = "" if is_empty(value) else str(value).strip()

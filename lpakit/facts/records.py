@@ -71,7 +71,9 @@ def written(value: Any, where: str) -> str:
     if isinstance(value, Unclear):
         raise InputError(f"{where}: {value} {value.why}. Store it as text.")
     if not isinstance(value, str):
-        if not pd.api.types.is_scalar(value) or isinstance(value, datetime.date | datetime.time | bytes):
+        if not pd.api.types.is_scalar(value) or isinstance(
+            value, datetime.date | datetime.time | datetime.timedelta | bytes
+        ):
             raise InputError(f"{where}: {str(value)[:60]} is a {type(value).__name__}. Store it as text.")
         whole = isinstance(value, float) and value.is_integer()
         value = "" if pd.isna(value) else str(int(value) if whole else value)
@@ -90,6 +92,6 @@ def of_frame(name: str, frame: pd.DataFrame) -> Records:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{name} has two columns called {repeated}. Rename or remove one.")
-    for column in frame.select_dtypes("float32"):  # or 1.1 would arrive as 1.100000023841858
+    for column in frame.select_dtypes(["float16", "float32"]):  # or 1.1 would arrive as 1.100000023841858
         frame[column] = frame[column].astype(str).astype(float)
     return {f"row {label}": row for label, row in zip(labels, frame.to_dict("records"), strict=True)}
