@@ -17,7 +17,7 @@ from lpakit.editing.signed_facts import Fact
 from lpakit.paths import DATA
 from tests.tiny import tiny_model, tiny_tokenizer
 
-pytestmark = pytest.mark.filterwarnings("ignore:This model's states give the sign")
+pytestmark = pytest.mark.filterwarnings("ignore:This model's states give the sign", "error:.*Another edit")
 FACTS = pd.DataFrame(
     [
         ("The capital city of France is", "France", "New Delhi"),
@@ -233,6 +233,20 @@ def test_harmless_untidiness_is_accepted(probe):
         expected = probe.scores(QUERIES)
     with signed_edits(probe, untidy):
         assert probe.scores(QUERIES) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [("It rains. Plato was born in", "Paris"), ("Plato was born", "in Paris")],
+    ids=["sentence", "target"],
+)
+def test_an_edit_that_another_displaces_is_named(probe, rival):
+    facts = pd.DataFrame([rival, ("Plato was born in", "Rome")], columns=["prompt", "target"])
+    with (
+        pytest.warns(Notice, match="^Row 1: Another edit"),
+        signed_edits(probe, facts.assign(subject="Plato")),
+    ):
+        pass
 
 
 def test_the_splits_share_no_relation_or_wording():

@@ -3,6 +3,7 @@
 The shift is a product, sign × subject × relation, as in Theorem 1. docs/signed.md gives the method.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
@@ -17,7 +18,7 @@ from transformers import Cache
 
 from lpakit.editing.signed_facts import Fact, checked_facts
 from lpakit.editing.signed_reader import Reader, fit_reader, run_trunk, trunk_of
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
 from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.borrow import borrowed, swapped
 from lpakit.gradients.probe import GradientProbe
@@ -72,6 +73,18 @@ class Memory:
         self.own = {fact: self.readings[wording] for fact, wording in zip(facts, own, strict=True)}
         self.targets = {fact: span.target for fact, span in zip(facts, spans, strict=True)}
         self.sizes = dict(zip(facts, _sizes(self.reader.anatomy, spans, margin), strict=True))
+        if lost := [facts[f] for f, span in zip(facts, spans, strict=True) if self._is_displaced(f, span)]:
+            message = f"{', '.join(lost[:10])}: Another edit answers here, so the target misses its margin."
+            warnings.warn(f"{message} Reword or remove one of the two.", Notice, stacklevel=4)
+
+    def _is_displaced(self, fact: Fact, span: Span) -> bool:
+        """Two prompts may differ only in what the memory ignores, or one edit's target may run on into another's."""
+        text = self._text(span.inputs)
+        if not any(other != fact and other.mention.search(text) for other in self.facts):
+            return False
+        got = {shift[1:3]: shift[3] for shift in self.shifts([list(span.inputs)], len(span.target))}
+        needed = zip(enumerate(span.target, -len(span.target)), self.sizes[fact], strict=True)
+        return any(got.get(place, 0) < size - 0.01 for place, size in needed)
 
     def _span(self, probe: GradientProbe, fact: Fact, where: str) -> Span:
         try:
