@@ -199,11 +199,16 @@ def test_shared_work_gives_the_states_of_plain_passes(window):
         ("Yahoo! Inc.", "Yahoo! Inc. is run by", "X is run by"),
         ("C++", "C++ is run by", "X is run by"),
         ("bread", "Bread is made by", "X is made by"),
+        ("C", "C++ is run by", None),
+        ("Windows 3", "Windows 3.1 is run by", None),
+        ("Watson", "Emily Watson is run by", None),
+        ("York", "Maybe York is run by", "Maybe X is run by"),
+        ("St. Louis", "St.\xa0Louis is run by", "X is run by"),
         ("Turkey", "The turkey is run by", None),
     ],
 )
 def test_a_subject_is_found_as_a_whole_name_in_the_last_sentence(subject, text, wording):
-    assert Fact(f"The mayor of {subject} is", subject, "Ada").wording(text) == wording
+    assert Fact(f"The new mayor of {subject} is", subject, "Ada").wording(text) == wording
 
 
 @pytest.mark.parametrize(
@@ -229,6 +234,7 @@ def test_untidy_facts_are_refused(probe, facts, message):
 def test_harmless_untidiness_is_accepted(probe):
     untidy = pd.concat([FACTS, FACTS]).assign(note=1, subject=lambda rows: rows.subject + " ")
     untidy.iloc[0, 0] = " The capital city of [X] is [MASK]."
+    untidy.iloc[2::3, 1] = "E\u0301mile\xa0 Zola"
     with signed_edits(probe, FACTS):
         expected = probe.scores(QUERIES)
     with signed_edits(probe, untidy):

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lpakit.errors import InputError
-from lpakit.facts import typed_query
+from lpakit.facts import records, typed_query
 
 COLUMNS = ["prompt", "subject", "target"]
 MARK = "\0"
@@ -19,7 +19,8 @@ STOP = re.compile(r"(?<!\b[A-Z])(?<!\b[A-Z][a-z])[.!][\"'”’)]?(?=\s+[^a-z\s]
 OPENERS = re.compile(
     r"A|An|The|This|That|In|On|At|For|To|From|Of|By|With|As|If|When|Where|While|Since|Although|Because|Like"
     r"|But|And|So|Yet|Or|Then|Now|Today|Once|Perhaps|Even|Is|Was|Are|Were|Do|Does|Did|Has|Have|Had|Can|Will"
-    r"|What|Which|Who|Why|How|\w{3,}ly|\w{4,}ing"
+    r"|However|Maybe|Indeed|Yesterday|After|Before|Unlike|Though|Not|Neither|Nor|Really|Surely|Sadly"
+    r"|What|Which|Who|Why|How|\w{5,}ly|\w{4,}ing"
 )
 
 
@@ -34,7 +35,8 @@ class Fact:
         """The subject as whole words, without its article. A sentence may give it a capital."""
         name = re.sub(r"^[Tt]he\s+", "", self.subject)
         spelled = re.escape(name) if not name[0].islower() else f"(?i:{name[0]}){re.escape(name[1:])}"
-        return re.compile(rf"(?<!\w){spelled}(?!\w)")
+        spelled = spelled.replace(r"\ ", r"[^\S\n]+")
+        return re.compile(rf"(?<!\w){spelled}(?![\w+#]|(?<=\d)[.,]\d)")  # C++ is not C, and 3.1 is not 3
 
     def wording(self, text: str) -> str | None:
         """The text's last sentence with X for the subject, unless it lacks the subject or has said the target.
@@ -56,16 +58,20 @@ class Fact:
         return before.rpartition("?")[2] + mark + after
 
     def _mark(self, found: re.Match) -> str:
-        """A capitalized neighbour makes another name, as New does of York, unless the fact's prompt has it."""
-        before = re.search(r"(\w+)[ -]$", found.string[: found.start()])
-        after = re.match(r"[ -](\w+)", found.string[found.end() :])
-        words = [near[1] for near in (before, after) if near and near[1][0].isupper()]
-        known = re.findall(r"\w+", self.prompt.lower())
+        """A capitalized neighbour makes another name, as New does of York, unless it is one in the prompt too."""
+        words = [word for word in _neighbours(found) if word[0].isupper()]
+        known = [word.lower() for own in self.mention.finditer(self.prompt) for word in _neighbours(own)]
         return MARK if all(word.lower() in known or OPENERS.fullmatch(word) for word in words) else found[0]
 
     def _answers(self, sentence: str) -> int:
         target = self.mention.sub(MARK, self.target)
         return len(re.findall(rf"(?<!\w){re.escape(target)}(?!\w)", sentence.partition(MARK)[2]))
+
+
+def _neighbours(found: re.Match) -> list[str]:
+    before = re.search(r"(\w+)[ -]$", found.string[: found.start()])
+    after = re.match(r"[ -](\w+)", found.string[found.end() :])
+    return [near[1] for near in (before, after) if near]
 
 
 def checked_facts(facts: Any) -> dict[Fact, str]:
@@ -89,11 +95,12 @@ def checked_facts(facts: Any) -> dict[Fact, str]:
         for column, cell in zip(COLUMNS, cells, strict=True):
             if not isinstance(cell, str) or not cell.strip():
                 raise InputError(f"{where}: The {column} is {cell!r}. Give it as text, or remove the row.")
+        subject = records.text(cells[1], where)
         try:
-            prompt, target = typed_query(cells[0], cells[2], cells[1].strip())
+            prompt, target = typed_query(cells[0], cells[2], subject)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
-        fact = Fact(prompt, cells[1].strip(), target)
+        fact = Fact(prompt, subject, target)
         if not fact.mention.search(fact.prompt):
             raise InputError(
                 f"{where}: The subject {fact.subject!r} is not in the prompt {fact.prompt!r}. "
