@@ -111,6 +111,8 @@ def test_a_cache_of_ones_own_is_followed_and_a_foreign_one_refused(probe):
             probe.model(ids[:, 2:], past_key_values=foreign)
         with pytest.raises(InputError, match="inputs_embeds"):
             probe.model(inputs_embeds=torch.zeros(1, 2, 32))
+        with pytest.raises(InputError, match="logits_to_keep"):
+            probe.model(ids, logits_to_keep=torch.tensor([2]))
         loss = probe.model(ids, labels=ids).loss.item()
         assert loss == pytest.approx(
             torch.nn.functional.cross_entropy(torch.cat(steps)[:-1], ids[0, 1:]).item(), 1e-4

@@ -187,6 +187,7 @@ class _Wiring:
             return prepare(input_ids, *args, **kwargs)
 
         stack.enter_context(swapped(vars(model), "prepare_inputs_for_generation", telling))
+        stack.enter_context(model.register_forward_pre_hook(_require_last_positions, with_kwargs=True))
         stack.enter_context(trunk.register_forward_pre_hook(self.read, with_kwargs=True))
         stack.enter_context(trunk.register_forward_hook(self.note))
         stack.enter_context(model.get_output_embeddings().register_forward_hook(self.shift))
@@ -217,6 +218,13 @@ class _Wiring:
             return logits
         *index, changes = (torch.tensor(column, device=logits.device) for column in zip(*kept, strict=True))
         return logits.index_put(tuple(index), changes.to(logits.dtype), accumulate=True)
+
+
+def _require_last_positions(_: Any, __: tuple, kwargs: dict) -> None:
+    if isinstance(kwargs.get("logits_to_keep"), Tensor):
+        raise InputError(
+            "Signed edits can't follow a tensor in logits_to_keep. Give a number, or index the logits."
+        )
 
 
 def _cache_among(values: Any) -> Any:
