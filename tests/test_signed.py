@@ -12,6 +12,7 @@ from transformers import DynamicCache
 
 from lpakit import SMALL, GradientProbe, InputError, Notice, plot, signed_edits, studies
 from lpakit.editing import signed_reader
+from lpakit.editing.editors import rome
 from lpakit.editing.signed import fit_reader
 from lpakit.editing.signed_facts import Fact
 from lpakit.paths import DATA
@@ -255,6 +256,17 @@ def test_an_edit_that_another_displaces_is_named(probe, rival):
         signed_edits(probe, facts.assign(subject="Plato")),
     ):
         pass
+
+
+@pytest.mark.filterwarnings("ignore:The edit fell short")
+def test_rome_takes_its_key_from_the_prompt_inside_a_block(probe):
+    def key():
+        [change] = rome(probe, "Now France is ruled by", "Plato", "France", whiten=False, steps=2).values()
+        return torch.linalg.svd(change).Vh[0]
+
+    with signed_edits(probe, FACTS):
+        inside = key()
+    assert abs(inside @ key()) == pytest.approx(1, abs=1e-4)
 
 
 def test_the_splits_share_no_relation_or_wording():

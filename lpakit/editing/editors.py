@@ -70,6 +70,8 @@ def rome(
         matrices = [part for part in anatomy.blocks[anatomy.frozen].modules() if isinstance(part, LINEAR)]
         rehearse = Rehearsal(anatomy, spans, places, matrices)
         delta = projection.weight.new_zeros(projection.weight.shape[is_transposed(projection)])
+        if anatomy.plain:  # signed edits read new text in passes of their own, which the hook must not see
+            rehearse()
         with projection.register_forward_hook(add_delta):
             if rate is None and anatomy.model.config.model_type != "gpt2":
                 rehearse()
