@@ -8,7 +8,7 @@ import peft
 import pytest
 import torch
 
-from lpakit import InputError, Notice, difference, ripples_of
+from lpakit import InputError, Notice, difference, editors, ripples_of
 from lpakit.editing import applied, ripples
 from tests.test_edits import NAMED, QUERIES, plain_score, probe_of, state
 from tests.tiny import KINDS, saved, tiny_model, tiny_tokenizer
@@ -213,3 +213,29 @@ def test_models_and_adapters_that_do_not_match_are_refused(tmp_path):
             warnings.catch_warnings(action="error", category=Notice),
         ):
             difference(base, edited)
+
+
+def test_other_forms_of_a_change_and_of_sizes_give_the_same_table():
+    probe = probe_of(tiny_model())
+    change = random_update(probe.model, DOWN)[DOWN]
+    expected = ripples_of(probe, {DOWN: change}, NAMED)
+    for form in (change.to_sparse(), change.flip(0).numpy()[::-1]):
+        assert ripples_of(probe, {DOWN: form}, NAMED, torch.ones(1)).actual.tolist() == pytest.approx(
+            expected.actual.tolist(), abs=1e-5
+        )
+
+
+def test_a_model_in_place_of_a_probe_and_a_dict_in_place_of_a_query_are_refused():
+    model, fact = tiny_model(), ("Rome is in", "Italy")
+    update = random_update(model, DOWN)
+    calls = {
+        ripples_of: (update, NAMED),
+        ripples: (NAMED, {}),
+        editors.rome: (*fact, "Rome"),
+        editors.lora: fact,
+    }
+    for call, arguments in calls.items():
+        with pytest.raises(InputError, match="is no probe"):
+            call(model, *arguments)
+    with pytest.raises(InputError, match="is not a query"):
+        ripples_of(probe_of(model), update, {"fact": {"prompt": fact[0], "target": fact[1]}})

@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from lpakit.editing.rehearsal import Rehearsal
 from lpakit.editing.search import is_transposed, minimize, mlp_output
-from lpakit.editing.updates import Update, locate
+from lpakit.editing.updates import Update, locate, require_probe
 from lpakit.errors import InputError, Notice
 from lpakit.gradients.borrow import borrowed, standing_in
 from lpakit.gradients.probe import GradientProbe
@@ -168,6 +168,7 @@ def lora(
 
 def _chosen(probe: GradientProbe, layer: int | None) -> dict[str, Tensor]:
     """The weights to train, by name. A tied head can't change without the embedding, so it needs "shared"."""
+    require_probe(probe)
     if layer is not None:
         name, module = mlp_output(probe, layer)
         return {name: module.weight}

@@ -42,7 +42,7 @@ def ripple_table(
     known: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """`ripples_of`, for changes that have been located. `known` is the prediction at size 1, if it is at hand."""
-    factors = numbers("sizes", sizes, max(1, np.size(sizes)))
+    factors = numbers("sizes", sizes, max(1, np.asarray(sizes).size))
     texts = list(queries.values())
     spans = probe.encoder.queries(texts)
     predicted = np.zeros(len(spans)) if known is None else known

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lpakit.editing.updates import require_probe
 from lpakit.errors import InputError, Notice
 from lpakit.gradients.probe import GradientProbe
 from lpakit.options import Options, whole_number
@@ -19,6 +20,7 @@ GOOD_ENOUGH = 0.05  # the loss at which a search ends early
 
 def edited_block(probe: GradientProbe, layer: int | None = None) -> int:
     """By default the probe's block, if it measures one that is not the last, or else a quarter of the way up."""
+    require_probe(probe)
     depth = len(probe.anatomy.blocks)
     if layer is None:
         own = probe.options.layer_numbers(depth)

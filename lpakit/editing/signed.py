@@ -18,6 +18,7 @@ from transformers import Cache
 
 from lpakit.editing.signed_facts import Fact, checked_facts
 from lpakit.editing.signed_reader import Reader, fit_reader, run_trunk, trunk_of
+from lpakit.editing.updates import require_probe
 from lpakit.errors import InputError, Notice
 from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.borrow import borrowed, swapped
@@ -40,8 +41,7 @@ def signed_edits(probe: GradientProbe, facts: Any, margin: float = 1.0) -> Itera
     model's forward pass and its `generate` all see this. No weight is changed. After its own prompt, each token
     of a target gets log-odds of at least `margin`, which makes it the model's first choice.
     """
-    if not isinstance(probe, GradientProbe):
-        raise InputError(f"{type(probe).__name__} is no probe. Give GradientProbe(model, tokenizer).")
+    require_probe(probe)
     if probe.options.prompt_format != "plain":
         raise InputError("Signed edits read plain text. Give probe.with_options(prompt_format='plain').")
     if not isinstance(margin, Real) or not 0 < float(margin) < np.inf:

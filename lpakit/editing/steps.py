@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from lpakit.editing.effects import ripple_table
-from lpakit.editing.updates import Changes, copies, numbers
+from lpakit.editing.updates import Changes, copies, numbers, require_probe
 from lpakit.errors import InputError
 from lpakit.gradients.anatomy import Weight
 from lpakit.gradients.borrow import borrowed, standing_in
@@ -27,6 +27,7 @@ def edited(probe: GradientProbe, queries: Sequence[Completion], steps: ArrayLike
     the model's own, which are never written to. The model runs as it does when measured: without dropout or
     autograd, and in float32.
     """
+    require_probe(probe)
     anatomy = probe.anatomy
     with standing_in(_stepped(copies(anatomy.weights), probe, queries, steps)), borrowed(anatomy):
         yield
@@ -68,6 +69,7 @@ def ripples(
     query, prompt, target, foil (if any query has one), asked (empty if nothing was), before, predicted,
     actual and length (the update's).
     """
+    require_probe(probe)
     if not isinstance(queries, Mapping) or not isinstance(changes, Mapping) or not changes:
         raise InputError("Name the queries and a change: {'fact': (prompt, target)} and {'fact': 1}.")
     if unknown := [name for name in changes if name not in queries]:

@@ -48,12 +48,18 @@ def plain_name(name: str) -> str:
     return re.sub(r"\b(base_model\.model|base_layer|_orig_mod)\.", "", name)
 
 
+def require_probe(probe: object) -> None:
+    if not isinstance(probe, GradientProbe):
+        raise InputError(f"{type(probe).__name__} is no probe. Give GradientProbe(model, tokenizer).")
+
+
 def locate(probe: GradientProbe, update: Update) -> tuple[Anatomy, Changes]:
     """Checks an update, and finds the weight that each of its names stands for.
 
     A tied head and embedding are one parameter, so either name changes both uses. If the update has both
     names, each use takes its own change.
     """
+    require_probe(probe)
     if not isinstance(update, Mapping) or not update:
         raise InputError(f"The update is {update!r:.60}. Give a dict from a parameter's name to its change.")
     model, anatomy = probe.model, probe.anatomy
@@ -84,11 +90,13 @@ def locate(probe: GradientProbe, update: Update) -> tuple[Anatomy, Changes]:
 def _checked(name: str, change: Any, value: Tensor) -> Tensor:
     if value.is_meta or not value.is_floating_point():
         raise InputError(f"{name} is offloaded or quantized. Load the plain model, with layers='all'.")
-    if not isinstance(change, Tensor | np.ndarray) or torch.as_tensor(change).is_complex():
+    if isinstance(change, np.ndarray) and change.dtype.kind in "biuf":
+        change = torch.from_numpy(change.astype(np.float32))
+    if not isinstance(change, Tensor) or change.is_complex() or change.is_meta:
         raise InputError(f"The change of {name} is {change!r:.40}. Give a tensor of real numbers.")
     require_shape(name, change.shape, value.shape)
     with torch.inference_mode(False):  # autograd can't use a tensor that was made in inference mode
-        change = torch.as_tensor(change).detach()
+        change = change.detach().to_dense()
         change = change.to(value.device, torch.float32, copy=change.is_inference())
     if not change.isfinite().all():
         raise InputError(f"The change of {name} holds NaN or infinity. Check the edit that made it.")

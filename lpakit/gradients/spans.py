@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
@@ -98,8 +99,9 @@ class Encoder:
             warnings.warn(f"{'. '.join(doubts[:5])}.{more}", Notice, stacklevel=4)
 
     def _span(self, where: str, query: Sequence[Any]) -> Span:
+        query = query.tolist() if isinstance(query, pd.Series | np.ndarray) else query
         try:
-            if isinstance(query, str) or len(query) not in (2, 3):
+            if isinstance(query, str) or not isinstance(query, Sequence) or len(query) not in (2, 3):
                 raise InputError(f"{query!r} is not a query. Give (prompt, target).")
             prompt, target, foil = _text("prompt", query[0]), _text("target", query[1]), [*query, None][2]
             span = self._encode(prompt, target)
