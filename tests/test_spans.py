@@ -220,3 +220,9 @@ def test_other_bad_input():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("prompt", ["The capital of {} is", "[X]'s capital is", "{subject} is in"])
+def test_a_subject_that_was_not_filled_in_is_mentioned(prompt):
+    with pytest.warns(Notice, match="puts the subject there"):
+        encoder(tiny_tokenizer()).queries([(prompt, "Paris")])

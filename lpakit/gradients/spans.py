@@ -16,6 +16,7 @@ from lpakit.options import Options
 from lpakit.pairs import BLANK, is_empty, lead_in, mentions, require_pairs
 
 Completion = tuple[str, str] | tuple[str, str, str]  # prompt, target, and perhaps a foil
+_SUBJECT_SLOT = re.compile(r"(?<!\S)(?:\[X\]|\{subject\}|\{\})(?=(?:['’]s|,)? [^\W\d])")
 
 
 @dataclass(frozen=True, order=True)
@@ -128,6 +129,10 @@ class Encoder:
         if blank := BLANK.search(lead):
             self._doubts.append(
                 f"{blank[0]} in {prompt[:40]!r} is read as text. load_pairs cuts a prompt there"
+            )
+        if slot := _SUBJECT_SLOT.search(lead):
+            self._doubts.append(
+                f"{slot[0]} in {prompt[:40]!r} is read as text. load_pairs puts the subject there"
             )
         may_be_wrapped = self.chat or (self.tokenizer.chat_template and {"<", "["} & set(lead))
         if wrapped := may_be_wrapped and self._template.wrapped(prompt):
