@@ -18,7 +18,7 @@ def test_four_seminars_of_ninety_minutes_prepare_every_lesson():
 
 def test_the_sample_sheet_gives_each_fact_its_negation_and_six_controls(tmp_path):
     sheet = tmp_path / "my_facts.csv"
-    sheet.write_text(re.search(r"```csv\n(.*?)```", PLAN, re.DOTALL)[1], encoding="utf-8")
+    sheet.write_text(re.search(r"```text\n(.*?)```", PLAN, re.DOTALL)[1], encoding="utf-8")
     with warnings.catch_warnings(action="error"):
         rows = add_controls(load_pairs(sheet))
     assert rows.groupby("id").condition.nunique().tolist() == [7] * 4
