@@ -82,3 +82,14 @@ def test_a_model_is_not_compared_with_itself(base, tmp_path):
     with pytest.raises(InputError, match="same weights"):
         compare(base, base, PAIRS, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_rows_that_share_an_id_keep_their_own_facts_and_a_likely_new_target_is_named(base, tmp_path):
+    model = tiny_model()
+    edited = saved(moved(model, random_update(model, DOWN)), tmp_path / "edited")
+    facts = PAIRS[:2].assign(id="a", condition=["negation", "mine"], target_new="Rome", news="none")
+    with pytest.warns(Notice, match="column target_new is not scored"):
+        compare(base, edited, facts, tmp_path)
+    rows = pd.read_csv(tmp_path / "ripples.csv")
+    own = rows[rows.condition == "fact"].set_index("prompt").actual[PAIRS.prompt[:2]]
+    assert rows.set_index("condition").fact_change[["negation", "mine"]].tolist() == own.tolist()

@@ -24,10 +24,8 @@ from lpakit.views.results import table
 from lpakit.views.words import paragraph
 
 MOVED = 0.5  # nats by which a fact's score must change, to count as moved
-CHECKED, SHOWN = (
-    64,
-    30,
-)  # queries that are scored on the edited model itself, and rows of a list in the report
+CHECKED = 64  # queries that are scored on the edited model itself
+SHOWN = 30  # rows of a list in the report
 
 
 def compare(
@@ -90,7 +88,13 @@ def _queries(pairs: pd.DataFrame, seed: int) -> pd.DataFrame:
         new = pairs.new_target.where(pairs.new_target != "", pairs.target)
         same = pairs.filter(["target", "negated_target"]).eq(pairs.target, axis=0)
         pairs = pairs.assign(**{column: pairs[column].mask(same[column], new) for column in same})
+    elif alike := list(pairs.filter(regex=r"(?i)(\b|_)(new|edited|alt)(\b|_|target)")):
+        message = f"The column {alike[0]} is not scored. If it holds the edit's targets, call it new_target."
+        warnings.warn(message, Notice, stacklevel=3)
     pairs = add_controls(pairs, seed)
+    # Rows may share an id and still differ in their first query. Each such query is a fact of its own.
+    number = pairs.groupby(["id", "prompt", "target"], sort=False).ngroup().groupby(pairs.id).rank("dense")
+    pairs["id"] = pairs.id.where(number == 1, pairs.id + number.map(" ({:.0f})".format))
     second = pairs.assign(prompt=pairs.negated_prompt, target=pairs.negated_target)
     rows = pd.concat([pairs.drop_duplicates("id").assign(condition="fact"), second]).sort_index(kind="stable")
     columns = ["id", "relation", "subject", "condition", "prompt", "target", "foil"]
