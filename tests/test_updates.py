@@ -239,3 +239,12 @@ def test_a_model_in_place_of_a_probe_and_a_dict_in_place_of_a_query_are_refused(
             call(model, *arguments)
     with pytest.raises(InputError, match="is not a query"):
         ripples_of(probe_of(model), update, {"fact": {"prompt": fact[0], "target": fact[1]}})
+
+
+def test_an_update_that_overflows_is_mentioned_and_ragged_sizes_are_refused():
+    probe = probe_of(tiny_model())
+    update = random_update(probe.model, DOWN, 1e30)
+    with pytest.warns(Notice, match="not finite"):
+        ripples_of(probe, update, NAMED, [1e9])
+    with pytest.raises(InputError, match="sizes"):
+        ripples_of(probe, update, NAMED, [1, [2]])

@@ -1,5 +1,6 @@
 """What an update does to queries: the change that their gradients predict, beside the real one."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm import tqdm
 
 from lpakit.editing.updates import Changes, Update, locate, moved, numbers
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
 from lpakit.gradients.anatomy import Anatomy
 from lpakit.gradients.batches import in_batches
 from lpakit.gradients.borrow import borrowed, standing_in
@@ -42,7 +43,7 @@ def ripple_table(
     known: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """`ripples_of`, for changes that have been located. `known` is the prediction at size 1, if it is at hand."""
-    factors = numbers("sizes", sizes, max(1, np.asarray(sizes).size))
+    factors = numbers("sizes", sizes, max(1, np.asarray(sizes, object).size))
     texts = list(queries.values())
     spans = probe.encoder.queries(texts)
     predicted = np.zeros(len(spans)) if known is None else known
@@ -81,7 +82,11 @@ def ripple_table(
             "length": abs(size) * length,
         }
         tables.append(pd.DataFrame(columns))
-    return pd.concat(tables, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True)
+    if not np.isfinite(table[["predicted", "actual"]]).all(axis=None):
+        message = "Some changes are not finite: the edit is too large for float32. Give a smaller size."
+        warnings.warn(message, Notice, stacklevel=3)
+    return table
 
 
 def _first_order(anatomy: Anatomy, changes: Changes, spans: list[Span], hidden: Tensor | None) -> list[float]:

@@ -141,7 +141,10 @@ def moved(changes: Changes, size: float) -> Changes:
 
 def numbers(name: str, values: ArrayLike, count: int) -> np.ndarray:
     """Refuses anything but `count` finite numbers."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:  # lists of unequal depth
+        array = np.asarray(None)
     if array.shape != (count,) or array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise InputError(f"The {name} are {values!r:.80}. Give a list of finite numbers, {count} in all.")
     return array.astype(float)
