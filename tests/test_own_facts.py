@@ -369,3 +369,11 @@ def test_typed_columns_keep_their_text(tmp_path):
     assert list(first[["prompt", "target", "id", "year"]]) == ["It costs", "1.1", str(2**53 + 1), "1984"]
     with pytest.raises(InputError, match="Store it as text"):
         load_pairs(pd.DataFrame(facts).assign(target=pd.Timedelta(hours=30)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "category"])
+def test_every_kind_of_float32_column_keeps_its_text(dtype):
+    numbers = pd.Series([1.1, None], dtype="float32").astype(dtype)
+    facts = pd.DataFrame({"prompt": ["It costs", "It weighs"], "negation": "It is not", "size": numbers})
+    pairs = load_pairs(facts.assign(target=numbers.fillna(numbers[0])))
+    assert pairs.target.tolist() == ["1.1", "1.1"] and pairs["size"].tolist() == ["1.1", ""]

@@ -92,6 +92,7 @@ def of_frame(name: str, frame: pd.DataFrame) -> Records:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{name} has two columns called {repeated}. Rename or remove one.")
-    for column in frame.select_dtypes(["float16", "float32"]):  # or 1.1 would arrive as 1.100000023841858
-        frame[column] = frame[column].astype(str).astype(float)
+    for column, values in frame.items():  # or 1.1 would arrive as 1.100000023841858
+        if (dtype := values.dropna().to_numpy().dtype) in (np.float16, np.float32):
+            frame[column] = values.astype(dtype).astype(str).astype(float)
     return {f"row {label}": row for label, row in zip(labels, frame.to_dict("records"), strict=True)}
