@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 
-from lpakit import GradientProbe, InputError
+from lpakit import GradientProbe, InputError, Notice
 from lpakit.gradients import metric
 from lpakit.options import builtin_corpus
 from tests.tiny import KINDS, PAIRS, oracle_gradients, queries_of, tiny_model, tiny_tokenizer
@@ -153,3 +153,8 @@ def test_what_cannot_be_whitened_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             whitening(tiny_model()).second_moment(name)
+
+
+def test_a_corpus_of_a_few_words_is_mentioned():
+    with pytest.warns(Notice, match="too short"):
+        GradientProbe(tiny_model(), tiny_tokenizer(), metric="whitened", corpus=["a"]).measure(PAIRS)

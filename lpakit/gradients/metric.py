@@ -1,6 +1,7 @@
 """The whitened metric: a matrix's inputs are compared by aᵀC⁻¹a′, where C is their second moment on a corpus."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
 from lpakit.gradients import memory
 from lpakit.gradients.anatomy import Anatomy, Weight
 from lpakit.gradients.batches import default_budget, in_batches
@@ -24,6 +25,7 @@ from lpakit.gradients.vetting import added_code, settings
 from lpakit.options import builtin_corpus
 
 WINDOW = 256  # a longer text is cut into pieces of this many tokens
+FEW = 100  # tokens, below which a corpus says next to nothing of the inputs' scales
 Form = Callable[[Tensor, float], Tensor]  # what is kept of a second moment, given the damping
 _KEPT: WeakKeyDictionary[nn.Module, tuple[object, dict[Any, Tensor | None]]] = WeakKeyDictionary()
 
@@ -97,6 +99,9 @@ def moments(anatomy: Anatomy, tokenizer: Any, form: Form) -> dict[Weight, Tensor
         raise InputError(
             "The corpus gives no tokens, or one that the model lacks. Use the model's own tokenizer."
         )
+    if (tokens := sum(map(len, pieces))) < FEW:
+        message = f"The corpus is too short to whiten by ({tokens} tokens). Give some pages of ordinary text."
+        warnings.warn(message, Notice, stacklevel=4)
     with borrowed(anatomy):
         # Added code may act differently at any call, so nothing is kept for such a model.
         state = object() if any(added_code(model)) else (_state(model), pieces, options.damping)
