@@ -345,3 +345,11 @@ def test_the_manual_quotes_the_stored_study():
 def test_training_drives_the_cosine_down(probe):
     table = studies.trained_apart(probe, 1, 30).pivot(index="step", columns="query", values="cosine")
     assert table["not"][30] < table["not"][0] - 0.1 and table.fact.to_numpy() == pytest.approx(1)
+
+
+def test_a_subject_gives_way_to_a_longer_one_that_contains_it(probe):
+    facts = pd.DataFrame({"subject": ["Georgia", "University of Georgia"], "target": ["Peru", "Rome"]})
+    facts["prompt"] = ["The University of Georgia is near", "The founder of the University of Georgia was"]
+    with pytest.warns(Notice, match="Row 0: Another edit"), signed_edits(probe, facts) as memory:
+        found = memory.recall(["The University of Georgia is near", "The founder of Georgia was"])
+    assert [fact.target for fact, _ in found] == ["Rome", "Peru"]

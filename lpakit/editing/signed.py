@@ -122,7 +122,11 @@ class Memory:
         """Only the nearest fact answers, so that several edits of one subject do not add up."""
         if not wordings:
             return None, 0.0
-        near = {f: self.reader.similarity(self.readings[w][1], self.own[f][1]) for f, w in wordings.items()}
+        near = {
+            fact: self.reader.similarity(self.readings[wording][1], self.own[fact][1])
+            for fact, wording in wordings.items()
+            if not any(fact.is_named_within(other) for other in wordings)
+        }
         fact = max(near, key=lambda f: float(near[f]))
         sign = self.reader.sign(self.readings[wordings[fact]][0], self.own[fact][0])
         return fact, float(sign * self.reader.match(near[fact]))

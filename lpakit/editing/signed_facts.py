@@ -38,6 +38,10 @@ class Fact:
         spelled = spelled.replace(r"\ ", r"[^\S\n]+")
         return re.compile(rf"(?<!\w){spelled}(?![\w+#]|(?<=\d)[.,]\d)")  # C++ is not C, and 3.1 is not 3
 
+    def is_named_within(self, other: "Fact") -> bool:
+        """As Georgia is within the University of Georgia. The longer name is then the one that a text means."""
+        return bool(self.mention.search(other.subject)) and not other.mention.search(self.subject)
+
     def wording(self, text: str) -> str | None:
         """The text's last sentence with X for the subject, unless it lacks the subject or has said the target.
 
