@@ -284,3 +284,14 @@ def test_an_adapters_run_measures_its_own_weights_and_is_tied_to_its_base(settin
     edit_one_number(settings["model"])
     with pytest.raises(InputError, match="differs in models"):
         run(settings, **chosen)
+
+
+def test_rows_that_were_saved_over_the_record_are_used_with_a_notice(settings):
+    run(settings)
+    path, results = settings["out"] / "results.parquet", load_run(settings["out"]).results
+    for table, count in [(results.assign(note="mine"), 0), (results[1:], 1), (results.assign(cosine=0.5), 1)]:
+        table.to_parquet(path)
+        with collected_notices() as notices:
+            assert load_run(settings["out"]).record["notices"] == notices and len(notices) == count
+    path.unlink()
+    assert run(settings) == [] and load_run(settings["out"]).results.equals(results)

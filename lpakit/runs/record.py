@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from lpakit.errors import InputError, Notice
-from lpakit.files import OWN, write_whole
+from lpakit.files import OWN, receipt, write_whole
 
 FORMAT_VERSION = 1
 SHARDS = "shards/" + "[0-9]" * 3 + "-" + "[0-9]" * 6 + ".parquet"
@@ -36,7 +36,7 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
     record = read_record(folder)
     if record["status"] == "complete":
         if (results := read_table(folder / "results.parquet")) is not None:
-            return Run(results, record)
+            return Run(results, record | {"notices": record.get("notices", []) + _changes(folder, results)})
         if not partial:
             raise InputError(
                 f"{folder} has lost its results.parquet. Repeat the run's command to rebuild it."
@@ -54,6 +54,22 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
     sound = [shard for shard in shards.values() if shard is not None]
     results = pd.concat(sound, ignore_index=True) if sound else pd.DataFrame()
     return Run(results, record | {"status": "unfinished"})
+
+
+def _changes(folder: Path, results: pd.DataFrame) -> list[str]:
+    """A notice, if other rows or cosines have been saved over results.parquet."""
+    path = folder / "results.parquet"
+    if receipt(folder, path.name, path.read_bytes()).exists():
+        return []
+    shards = [shard for shard in map(read_table, sorted(folder.glob(SHARDS))) if shard is not None]
+    if not shards or pd.concat(shards, ignore_index=True).cosine.equals(results.get("cosine")):
+        return []
+    message = (
+        f"{path} is used as it is, but its rows or cosines differ from the run's shards. To get back what "
+        "was measured, move it away and repeat the run's command."
+    )
+    warnings.warn(message, Notice, stacklevel=3)
+    return [message]
 
 
 def read_table(path: Path) -> pd.DataFrame | None:
