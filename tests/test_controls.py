@@ -11,7 +11,7 @@ from lpakit import InputError, add_controls, load_pairs
 from lpakit.errors import Notice
 from lpakit.facts import CONTROLS, condition_label
 from lpakit.facts.controls import Control
-from lpakit.runs.summary import interval, like_with_like, paired_differences
+from lpakit.runs.summary import interval, like_with_like, paired_differences, summarize
 
 
 @pytest.mark.filterwarnings("error")
@@ -132,3 +132,10 @@ def test_differences_are_paired_by_fact(main):
     control = negation.assign(condition="paraphrase", cosine=negation.cosine - 0.25)[:5:-1]
     [row] = paired_differences(pd.concat([negation, control])).to_dict("records")
     assert [row[key] for key in ("pairs", "mean", "low", "high")] == pytest.approx([14, 0.25, 0.25, 0.25])
+
+
+def test_rows_with_no_relation_or_no_condition_still_count():
+    table = pd.DataFrame({"relation": [*"abcde", *[None] * 5], "cosine": [0.0] * 5 + [1.0] * 5})
+    assert interval(table) == interval(table.fillna("z"))
+    joined = pd.concat([table, table[:2].assign(condition="paraphrase")])
+    assert summarize(joined).pairs.tolist() == [10, 2]

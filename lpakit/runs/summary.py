@@ -21,7 +21,7 @@ def interval(results: pd.DataFrame, column: str = "cosine") -> dict[str, float |
     """
     rows = results.dropna(subset=column).reset_index(drop=True)
     by_relation = "relation" in rows and rows.relation.nunique() >= FEWEST_RELATIONS
-    groups = rows.groupby(rows.relation if by_relation else rows.index)[column]
+    groups = rows.groupby(rows.relation if by_relation else rows.index, dropna=False)[column]
     low = high = np.nan
     if groups.ngroups > 1:
         # These are the draws of scipy.stats.bootstrap, which takes longer to import than a report to draw.
@@ -36,7 +36,7 @@ def interval(results: pd.DataFrame, column: str = "cosine") -> dict[str, float |
 def summarize(results: pd.DataFrame, column: str = "cosine") -> pd.DataFrame:
     """`interval` for each model and condition."""
     keys = [key for key in ("model", "condition") if key in results]
-    groups = results.groupby(keys, sort=False) if keys else [((), results)]
+    groups = results.groupby(keys, sort=False, dropna=False) if keys else [((), results)]
     means = [dict(zip(keys, key, strict=True)) | interval(rows, column) for key, rows in groups]
     return pd.DataFrame(means, columns=[*keys, "pairs", "mean", "low", "high", "resampled"])
 
