@@ -110,6 +110,21 @@ def _count(text: str) -> int | str:
     return int(text) if text.isdigit() else text
 
 
+def _parse(words: list[str]) -> dict[str, Any]:
+    """argparse takes "-2,-1" for a flag, and keeps only the last of a flag that is repeated as --model is."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--layers"] and word[:2] != "--":
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    flags, commas = [word.partition("=")[0] for word in joined], "Separate several with commas"
+    for flag, cure in {"--data": "Join the files", "--layers": commas, "--modules": commas}.items():
+        if flags.count(flag) > 1:
+            print(f"lpakit: Only the last {flag} counts. {cure}.", file=sys.stderr)
+    return vars(_parser().parse_args(joined))
+
+
 def _lab(words: list[str]) -> None:
     """The folder is the one word that is neither a flag nor a flag's value. Only Jupyter knows which take one."""
     from jupyter_server import serverapp
@@ -184,7 +199,7 @@ def _compare(**given: Any) -> None:
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     is_lab = words[:1] == ["lab"] and not {"-h", "--help"} & set(words)
-    given = {"command": "lab", "words": words[1:]} if is_lab else vars(_parser().parse_args(words))
+    given = {"command": "lab", "words": words[1:]} if is_lab else _parse(words)
     commands: dict[Any, Any] = {"lab": _lab, "run": _run, "export": _export, "compare": _compare}
     command = given.pop("command")
     try:

@@ -177,3 +177,13 @@ def test_compare_and_export_get_their_arguments(tmp_path, monkeypatch, capsys):
     assert cli.main(["export", "absent"]) == 1 and "has no run.json" in capsys.readouterr().err
     monkeypatch.setattr("lpakit.views.export.export", lambda run, out: [f"{out}/{run}.tex"])
     assert cli.main(["export", "run", "--out", "paper"]) == 0 and capsys.readouterr().out == "paper/run.tex\n"
+
+
+def test_negative_layers_are_a_value_and_a_flag_that_is_overridden_is_named(monkeypatch, capsys):
+    given = {}
+    monkeypatch.setattr(cli, "_run", given.update)
+    assert cli.main(["run", "--layers", "-2,-1", "--modules", "mlp", "--modules=q_proj"]) == 0
+    assert given == {"layers": "-2,-1", "modules": "q_proj"}
+    assert (
+        capsys.readouterr().err == "lpakit: Only the last --modules counts. Separate several with commas.\n"
+    )
