@@ -27,6 +27,7 @@ from tests.tiny import saved, tiny_model
         ("--layers 99", "0 to 3"),
         ("--modules mpl", "mlp.down_proj"),
         ("--revision v2", "is a folder"),
+        ("--model model/model.safetensors", "is a file. Give the folder"),
         ("--per-relation few", "whole number"),
         ("--data absent.csv", "no file or folder"),
         ("--data long.csv", "Row with id pair-2 ('far far far"),

@@ -128,6 +128,8 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
         raise InputError(f"revision={revision!r} must be text. Put it in quotes.")
     with explained(name):
         local = Path(name).expanduser()
+        if local.is_file():
+            raise InputError(f"{name} is a file. Give the folder that save_pretrained wrote, or a hub name.")
         if local.is_dir() and revision:
             raise InputError(f"revision applies to a hub name, and {name} is a folder. Leave it out.")
         folder, online = (local, False) if local.is_dir() else _snapshot(name, revision)
