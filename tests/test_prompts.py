@@ -150,6 +150,11 @@ def test_a_file_and_typed_text_are_refused_alike(text, subject, cause):
         ("The capital is Paris [MASK]", "holds its target"),
         ('The capital is "', "gets a space"),
         ("The capital is .", "ends in a sign"),
+        ("The capital is not.", "full stop"),
+        ("The capital is ?.", "full stop"),
+        ("“The capital is”", "all in quotation marks"),
+        ("'France's capital is [MASK].'", "all in quotation marks"),
+        (r'"The \"capital\" is"', "all in quotation marks"),
         ("The capital of #REF! is", "may be an unfilled slot"),
         ("The <thing> is in", "may be an unfilled slot"),
         ("The [MASK] lies on the river Seine", "Most of a sentence follows"),
@@ -177,3 +182,15 @@ def test_a_row_can_be_taken_as_written():
 def test_a_negation_after_the_target_is_named_as_the_cause():
     with pytest.raises(InputError, match="negation must come before it"):
         typed_pair("日本の首都は[MASK]です。", "日本の首都は[MASK]ではありません。", "東京")
+
+
+def test_a_reformatted_target_is_doubted_and_ordinary_text_is_not():
+    for target in ["['Paris', 'paris']", "nan", "1984.0", "1.23E+11", "BogotÃ¡"]:
+        with collected_notices() as notices:
+            typed_query("It is", target)
+        assert len(notices) == 1 and "reformatted" in notices[0]
+    with collected_notices() as notices:
+        typed_query("Name the capital of France.", "2.0")
+        typed_query('"Emma" came before "[MASK]"', "SÃO PAULO")
+        typed_query("It lies in [MASK].", "Nan")
+    assert not notices

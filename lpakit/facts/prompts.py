@@ -21,6 +21,16 @@ _SLOT = re.compile(
     ) | …+ | \.{{3,}} | (?<=[^\W_]) __++\b""",
     re.VERBOSE,
 )
+_ODD_PROMPTS = {
+    "A prompt ends in a full stop where its target would go, and the target is put after it": re.compile(
+        r"(?s).*\s(?:is|are|was|were|not|in|of|by|to|at|from|the|[?*])\."
+    ),
+    "A prompt is all in quotation marks, which are measured": re.compile(
+        r"""["“](?:\\"|[^"“”])++["”]|['‘](?:[^'‘’]|\b['’]\b)++['’]"""
+    ),
+}
+# What pandas or Excel makes of a list, an empty cell, a year, a long number, and UTF-8 that is misread.
+_REFORMATTED = re.compile(r"""\[['"].*\]|nan|NaN|\d{4}\.0|\d\.\d+E\+\d+|.*(?:Ã[\xa0-\xbf]|â€).*""")
 _WORD = re.compile(rf"{LETTER}+|\w")
 _INDENT = re.compile(r"(?: {4}|\t)[ \t]*|  +(?=.*\n\s*\S)")
 
@@ -67,6 +77,7 @@ def finish(row: Row, keep_blanks: bool = False, final: bool = False) -> list[str
     typed, doubts = dict(row), list[str]()
     for column in filter(row.get, PROMPTS):
         target = (column == "negated_prompt" and row.get("negated_target")) or row["target"]
+        doubts += [doubt for doubt, odd in _ODD_PROMPTS.items() if not final and odd.fullmatch(row[column])]
         lead, *after = row[column].split(MASK) if final else BLANK.split(row[column])
         try:
             lead = lead if final else _checked(lead, after, target, row["subject"], doubts)
@@ -119,6 +130,8 @@ def _check_slots(lead: str, target: str, has_blank: bool, doubts: list[str]) -> 
         raise InputError(f"has the unfilled slot {target} for a target")
     if _SLOT.fullmatch(target):
         doubts.append("A target may be an unfilled slot or an error value, but is measured as text")
+    if _REFORMATTED.fullmatch(target):
+        doubts.append("A target looks as if a program had reformatted it, but is measured as it stands")
     for slot in _SLOT.finditer(lead):
         rest = lead[slot.end() :]
         if (slot["sure"] and "\n" not in rest.rstrip()) or not (has_blank or re.search(r"[\w\n]", rest)):
