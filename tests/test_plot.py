@@ -96,3 +96,13 @@ def test_the_default_drawing_fits_the_result(result, kind):
 def test_a_result_with_no_default_drawing_is_refused_with_the_cure(result):
     with pytest.raises(InputError, match="drawing function"):
         plot.auto(result)
+
+
+def test_no_value_is_drawn_in_anothers_place_or_dropped_unseen():
+    holds = pd.Series({"b": False, "a": True})
+    assert plot.checks({"a": 0, "b": 1}, holds).data[0].text == ("✓ holds", "✗ 1")
+    assert plot.curves(pd.Series([3, 2, 1], [30, 20, 10]), at=15).data[1].y == (1.5,)
+    assert plot.dots([1, 2, 3], [5.0, None, 1.0]).data[0].y[::2] == (5, 1)
+    assert plot.dots([1, 2], ["a", None]).layout.yaxis.ticktext == ("a", "nan")
+    assert [trace.x for trace in plot.dots([1, 2], [1, 2], groups=["a", None]).data] == [(1,), (2,)]
+    assert plot.histogram([-1, 0.5, np.nan], edges=[0, 1]).layout.title.text == "(1 value outside the bins)"

@@ -9,9 +9,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from lpakit.plot.layout import named_axis, panel
+from lpakit.plot.layout import named_axis, panel, titled
 from lpakit.plot.marks import Spec, curve, line, markers
-from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, VERMILION, ink, plain
+from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, VERMILION, counted, ink, plain
 
 Limits = Sequence[float] | None
 Colours = Mapping[Any, str] | None
@@ -46,17 +46,18 @@ def bars(
         traces.append(trace)
     shown = table.to_numpy(float).ravel()
     if marks is not None:
-        marked = pd.Series(marks)[table.index] if isinstance(marks, Mapping | pd.Series) else np.array(marks)
+        marked = _for_each(table.index, marks)
         traces.append(markers(list(marked), list(range(len(table))), ink(), "diamond", name=plain(names[1])))
         shown = np.append(shown, marked)
     return _listed(traces, table.index, table.shape[1], title, x_title, limits or _with_room(shown))
 
 
 def checks(
-    errors: Any, holds: ArrayLike, *, title: str = "", x_title: str = "error", most: float | None = None
+    errors: Any, holds: Any, *, title: str = "", x_title: str = "error", most: float | None = None
 ) -> go.Figure:
     """A bar for each condition's error, in a dict or a Series, with ✓ where `holds` says so and ✗ elsewhere."""
-    errors, passed = pd.Series(errors, dtype=float), np.asarray(holds, dtype=bool)
+    errors = pd.Series(errors, dtype=float)
+    passed = _for_each(errors.index, holds).astype(bool)
     texts = ["✓ holds" if good else f"✗ {error:.2g}" for good, error in zip(passed, errors, strict=True)]
     colours = [GREEN if good else VERMILION for good in passed]
     trace = _bar(errors.to_numpy(), texts) | {"marker": {"color": colours}}
@@ -113,7 +114,8 @@ def curves(
         dash, symbol = ("dash", "circle-open") if name in dashed else ("solid", "circle")
         traces.append(curve(x, y, colour, dash, **_legend("" if name == 0 and table.shape[1] == 1 else name)))
         if at is not None:
-            traces.append(markers([at], [np.interp(at, x, y)], colour, symbol))
+            height = np.interp(at, np.sort(x), y[np.argsort(x)])
+            traces.append(markers([at], [height], colour, symbol))
     x_axis = _scale(x_title or table.index.name or "", None, "x" in log)
     return panel(traces, title, x_axis, _scale(y_title, limits, "y" in log))
 
@@ -144,9 +146,9 @@ def dots(
     table = pd.DataFrame(
         {key: value if np.isscalar(value) else np.asarray(value) for key, value in given.items()}
     )
-    names = None
-    if not pd.api.types.is_numeric_dtype(table.y):
-        places, names = pd.factorize(table.y)
+    table["group"], names = table.group.astype(object).fillna("no group"), None
+    if not pd.api.types.is_numeric_dtype(pd.Series(list(table.y))):
+        places, names = pd.factorize(table.y, use_na_sentinel=False)
         table["y"] = places + np.random.default_rng(0).uniform(-0.2, 0.2, len(table))
     traces = []
     if diagonal:
@@ -185,7 +187,17 @@ def histogram(
         min([edges[0], *(guides or {}).values()]) - margin,
         max([edges[-1], *(guides or {}).values()]) + margin,
     ]
-    return panel(traces, title, _scale(x_title, span), _scale(y_title, (0, top)), height=380)
+    drawn = panel(traces, title, _scale(x_title, span), _scale(y_title, (0, top)), height=380)
+    if outside := int(np.count_nonzero(~np.isnan(numbers)) - counts.sum()):
+        titled(drawn, f"{title} ({counted(outside, 'value')} outside the bins)".strip())
+    return drawn
+
+
+def _for_each(names: pd.Index, values: Any) -> np.ndarray:
+    """A value for each name: by name from a dict or a Series, and otherwise in order."""
+    if isinstance(values, Mapping | pd.Series) and not names.equals(pd.Series(values).index):
+        values = pd.Series(values).loc[names]
+    return pd.Series(values, names).to_numpy()
 
 
 def _bar(x: np.ndarray, texts: list[str]) -> Spec:
