@@ -106,3 +106,16 @@ def test_no_value_is_drawn_in_anothers_place_or_dropped_unseen():
     assert plot.dots([1, 2], ["a", None]).layout.yaxis.ticktext == ("a", "nan")
     assert [trace.x for trace in plot.dots([1, 2], [1, 2], groups=["a", None]).data] == [(1,), (2,)]
     assert plot.histogram([-1, 0.5, np.nan], edges=[0, 1]).layout.title.text == "(1 value outside the bins)"
+
+
+def test_data_that_does_not_fit_is_answered_with_what_the_figure_draws():
+    for draw in plot.bars, plot.curves, plot.grid, plot.histogram, plot.intervals, plot.module_map:
+        with pytest.raises(InputError, match=f"plot.{draw.__name__} cannot draw this .* It draws: "):
+            draw(pd.DataFrame({"prompt": ["Rome is in"], "cosine": [0.9]}))
+    with pytest.raises(InputError, match="Length"):
+        plot.bars([1, 2], marks=[1])
+
+
+def test_a_series_is_a_table_and_a_format_may_have_a_sign():
+    assert plot.table(MEANS.low.rename_axis("low")).data[0].cells.values[1] == ["0.400", "0.000"]
+    assert list(plot.grid([[0.5, -1e-9]], text="+.1f").data[0].text[0]) == ["+0.5", "+0.0"]

@@ -9,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from lpakit.plot.layout import named_axis, panel, titled
+from lpakit.plot.layout import drawing, named_axis, panel, titled
 from lpakit.plot.marks import Spec, curve, line, markers
 from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, VERMILION, counted, ink, plain
 
@@ -18,6 +18,7 @@ Colours = Mapping[Any, str] | None
 DASHES = ["dash", "dot", "dashdot", "longdash"]
 
 
+@drawing
 def bars(
     values: Any,
     *,
@@ -52,6 +53,7 @@ def bars(
     return _listed(traces, table.index, table.shape[1], title, x_title, limits or _with_room(shown))
 
 
+@drawing
 def checks(
     errors: Any, holds: Any, *, title: str = "", x_title: str = "error", most: float | None = None
 ) -> go.Figure:
@@ -65,6 +67,7 @@ def checks(
     return _listed([trace], errors.index, 1, title, x_title, (0, 1.35 * max(most or 0, errors.max()) or 1))
 
 
+@drawing
 def intervals(
     table: pd.DataFrame,
     *,
@@ -94,6 +97,7 @@ def intervals(
     return _listed(traces, list(places), 0.6 * len(groups), title, x_title, limits)
 
 
+@drawing
 def curves(
     table: Any,
     *,
@@ -120,6 +124,7 @@ def curves(
     return panel(traces, title, x_axis, _scale(y_title, limits, "y" in log))
 
 
+@drawing
 def dots(
     x: ArrayLike,
     y: ArrayLike,
@@ -167,6 +172,7 @@ def dots(
     return panel(traces, title, _scale(x_title, limits), _scale(y_title, None))
 
 
+@drawing
 def histogram(
     values: ArrayLike,
     *,

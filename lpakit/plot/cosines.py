@@ -9,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from lpakit.plot.charts import bars, checks, histogram
-from lpakit.plot.layout import column, row, sketch
+from lpakit.plot.layout import column, drawing, row, sketch
 from lpakit.plot.marks import arrows, labels, line, markers
 from lpakit.plot.tables import grid, message
 from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, SKY, counted, ink, signed
@@ -44,6 +44,7 @@ def angle(cosine: float, *, title: str = "The two gradients") -> go.Figure:
     return sketch(traces, heading, (-1.6, 1.7), (-0.3, 1.35), square=True, height=280)
 
 
+@drawing
 def pair(result: pd.Series, *, title: str = "") -> go.Figure:
     """One row of `probe.measure`: the probability of each query's target, and the angle of their gradients."""
     chances = {"fact": 100 * np.exp(result.logprob), "negation": 100 * np.exp(result.negated_logprob)}
@@ -52,6 +53,7 @@ def pair(result: pd.Series, *, title: str = "") -> go.Figure:
     return row(scores, angle(result.cosine), title=title, widths=[1, 1.5])
 
 
+@drawing
 def alignment(
     results: pd.DataFrame, guides: Mapping[str, float] | None = None, *, title: str = ""
 ) -> go.Figure:
@@ -71,6 +73,7 @@ def alignment(
     return column(*panels, title=title, height=380 if len(panels) == 1 else 230)
 
 
+@drawing
 def module_map(parts: pd.DataFrame, *, title: str = "") -> go.Figure:
     """Blocks across and modules down, from the columns layer, module and cosine. The head is left out."""
     inside = parts.dropna(subset="layer")
@@ -81,6 +84,7 @@ def module_map(parts: pd.DataFrame, *, title: str = "") -> go.Figure:
     return grid(cells, columns=names, title=title, x_title="block (blue is +1, orange is −1)", **looks)
 
 
+@drawing
 def ripples(rows: pd.DataFrame, should: Mapping[str, str] | None = None, *, title: str = "") -> go.Figure:
     """A bar for each query's actual change and a diamond for its predicted one, from the columns of those names.
 
@@ -104,6 +108,7 @@ def ripples(rows: pd.DataFrame, should: Mapping[str, str] | None = None, *, titl
     return drawn
 
 
+@drawing
 def report_card(report: Any, *, title: str = "") -> go.Figure:
     """What `check_slp` found: the errors of its three conditions, and the share of the features in each symmetry."""
     conditions = {

@@ -1,17 +1,37 @@
 """A panel is a figure with one pair of axes. Panels are laid over each other, or side by side."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from html import unescape
-from typing import Any
+from typing import Any, ParamSpec
 
 import plotly.graph_objects as go
 
+from lpakit.errors import InputError
 from lpakit.plot.marks import Point, Spec
 from lpakit.plot.theme import figure, plain
 
 WIDTH, LETTER = 820, 7.4  # in pixels: the page that a layout is planned for, and one letter of a label
 LINE = 19  # the height of a line of a title
+P = ParamSpec("P")
+
+
+def drawing(draw: Callable[P, go.Figure]) -> Callable[P, go.Figure]:
+    """Answers data that does not fit a figure with the first line of its docstring."""
+
+    @wraps(draw)
+    def explained(*args: P.args, **kwargs: P.kwargs) -> go.Figure:
+        try:
+            return draw(*args, **kwargs)
+        except InputError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            cause, use = (str(text).strip().partition("\n")[0] for text in (error, draw.__doc__))
+            message = f"plot.{draw.__name__} cannot draw this ({type(error).__name__}: {cause:.200}). It draws: {use}"
+            raise InputError(message) from error
+
+    return explained
 
 
 def panel(
@@ -79,6 +99,7 @@ def row(
     return column(panels, title=title, widths=widths, height=height)
 
 
+@drawing
 def column(
     *rows: go.Figure | Sequence[go.Figure],
     title: str = "",
@@ -88,7 +109,7 @@ def column(
     """Panels, or lists of them, from top to bottom. `height` is that of each row."""
     lines = [[each] if isinstance(each, go.Figure) else list(each) for each in rows]
     if any("panels" in _meta(each) for line in lines for each in line):
-        raise ValueError("A row holds single panels. For several rows, write plot.column([a, b], [c, d]).")
+        raise InputError("A row holds single panels. For several rows, write plot.column([a, b], [c, d]).")
     heights = [height or max(each.layout.height or 340 for each in line) for line in lines]
     spans = [_spans(line, widths if widths and len(widths) == len(line) else None) for line in lines]
     headings = [list(map(_heading, *both)) for both in zip(lines, spans, strict=True)]

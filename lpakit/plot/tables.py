@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lpakit.errors import InputError
 from lpakit.plot.charts import bars, curves
-from lpakit.plot.layout import captioned, column, named_axis, panel, sketch, titled
+from lpakit.plot.layout import captioned, column, drawing, named_axis, panel, sketch, titled
 from lpakit.plot.marks import box, labels, line
 from lpakit.plot.theme import (
     BLUE,
@@ -31,6 +31,7 @@ _PALE = [[0.0, "rgba(213,94,0,0.35)"], [0.5, ZERO], [1.0, "rgba(0,114,178,0.35)"
 MOST_ROWS = 40
 
 
+@drawing
 def grid(
     values: Any,
     rows: Sequence[object] | None = None,
@@ -66,13 +67,11 @@ def grid(
     }
     traces = [cells | {"colorscale": SIGNED, "showscale": False, "hovertemplate": "%{z:.3~g}<extra></extra>"}]
     if text is not None:
-        words = (
-            [[f"{x:z{text}}".replace("-", "−") for x in each] for each in z]
-            if isinstance(text, str)
-            else text
-        )
+        if isinstance(text, str):
+            form = f"+z{text[1:]}" if text.startswith("+") else f"z{text}"
+            text = [[format(x, form).replace("-", "−") for x in each] for each in z]
         traces[0] |= {
-            "text": [[plain(word) for word in each] for each in np.asarray(words)],
+            "text": [[plain(word) for word in each] for each in np.asarray(text)],
             "colorscale": _PALE,
         }
         traces[0] |= {"texttemplate": "%{text}", "textfont": {"color": ink()}}
@@ -89,6 +88,7 @@ def grid(
     )
 
 
+@drawing
 def grids(
     matrices: Mapping[str, ArrayLike],
     rows: Sequence[object] | None = None,
@@ -105,10 +105,16 @@ def grids(
     return column(*(panels[at : at + 4] for at in range(0, len(panels), 4)), title=title, height=height)
 
 
+@drawing
 def table(rows: pd.DataFrame, *, title: str = "", digits: int = 3) -> go.Figure:
     """A table of a few columns. It shows its first 40 rows, and says so if there are more."""
+    rows = pd.DataFrame(rows)
     shown = rows.head(MOST_ROWS)
-    shown = shown if rows.index.dtype.kind == "i" and not rows.index.name else shown.reset_index()
+    shown = (
+        shown
+        if rows.index.dtype.kind == "i" and not rows.index.name
+        else shown.reset_index(allow_duplicates=True)
+    )
 
     def cell(value: object) -> str:
         return plain(f"{value:z.{digits}f}" if isinstance(value, float) else value)
