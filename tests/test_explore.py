@@ -90,3 +90,16 @@ def test_an_interrupt_keeps_the_finished_rows_for_download():
 def test_a_notice_joins_the_caption():
     explorer = explore(lambda: warnings.warn("Not <quite>.", Notice, stacklevel=1) or 1)
     assert "Not &lt;quite&gt;." in explorer.caption.value
+
+
+def test_a_function_that_yields_nothing_leaves_the_old_figure_faded():
+    explorer = explore(lambda count=2: iter(range(count)), count=(0, 3))
+    explorer.controls["count"].value = 0
+    assert is_stale(explorer) and "yielded nothing" in explorer.status.value
+
+
+def test_a_caption_may_be_given_as_it_is_and_a_button_needs_a_label():
+    assert "Words" in explore(paths, length=2, caption="Words").caption.value
+    assert "2.0" in explore(paths, length=2, caption=lambda ends: ends[1]).caption.value
+    with pytest.raises(InputError, match="a label"):
+        explore(paths, length=2, button=True)

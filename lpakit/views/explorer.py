@@ -29,7 +29,7 @@ def explore(
     compute: Callable[..., Any],
     draw: Callable[..., View] | None = None,
     *,
-    caption: Callable[..., str] | None = None,
+    caption: Callable[..., str] | str | None = None,
     button: str | None = None,
     wait: bool = False,
     download: str | None = None,
@@ -42,6 +42,8 @@ def explore(
     as it comes. With `button`, changes wait for a click, and with `wait` so does the first drawing.
     `download` names a CSV file that offers the tables in the result.
     """
+    if not all(isinstance(text, str) for text in (button or "", download or "")):
+        raise InputError('Give button a label and download a file name, such as "Run" and "results.csv".')
     fixed = {name: each.value for name, each in controls.items() if isinstance(each, widgets.fixed)}
     signature = inspect.signature(compute)
     try:
@@ -61,13 +63,14 @@ def explore(
     return Explorer(partial(compute, **fixed), manner, button=button or ("Run" if wait else None), **made)
 
 
-def view_of(result: Any, draw: Callable[..., View] | None, caption: Callable[..., str] | None) -> View:
+def view_of(result: Any, draw: Callable[..., View] | None, caption: Callable[..., str] | str | None) -> View:
     """A result's figure, and its caption if it has one."""
     view = _applied(draw or plot.auto, result)
     figure = view[0] if isinstance(view, tuple) else view
     if not isinstance(figure, go.Figure):
         raise InputError(f"The drawing function returned {figure!r:.60}. It must return a plotly figure.")
-    return (figure, _applied(caption, result)) if caption else view
+    words = _applied(caption, result) if callable(caption) else caption
+    return (figure, "" if words is None else str(words)) if caption else view
 
 
 def _applied(function: Callable[..., Any], result: Any) -> Any:
@@ -150,6 +153,8 @@ class Explorer(WithStill):
                 for self.result in results if isinstance(results, Iterator) else [results]:
                     self._show(self.manner.present(self.result), notices)
                     self.settings, fresh = settings, True
+            if not fresh:
+                raise InputError("The function yielded nothing for these settings.")
             self._mark("", stale=False)
         except (Exception, KeyboardInterrupt) as error:
             self.error = error
