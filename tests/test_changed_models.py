@@ -71,6 +71,7 @@ CHANGES = {
     "parametrized": lambda m, b: nullcontext(
         parametrize.register_parametrization(b[3].mlp.up_proj, "weight", Doubled())
     ),
+    "activation in place": lambda m, b: nullcontext(setattr(b[3].mlp, "act_fn", nn.ReLU(inplace=True))),
     "resized": lambda m, b: nullcontext(m.resize_token_embeddings(VOCABULARY + 40, mean_resizing=False)),
     "block grafted": lambda m, b: nullcontext(b.add_module("1", tiny_model().model.layers[0])),
     "block removed": lambda m, b: nullcontext((b.pop(3), vars(m.config).update(num_hidden_layers=3))),

@@ -64,6 +64,8 @@ def added_code(model: Any) -> Iterator[str]:
         hooks += [hook for value in module._parameters.values() for hook in _tensor_hooks(value)]
         if hooks and not all(file.startswith("transformers.") for hook in hooks for file in _files(hook)):
             yield f"{name or 'the model'} has a hook"
+        if own.get("inplace") is True and not isinstance(module, nn.Dropout):
+            yield f"{name} works in place"
         # accelerate wraps a forward to move tensors between devices, and keeps its own hooks beside it.
         placing = own.get("_hf_hook")
         held = [*filter(callable, own.values()), *getattr(placing, "hooks", [placing] if placing else [])]
