@@ -250,3 +250,10 @@ def test_a_model_of_text_and_vision_is_measured_on_its_language_part(kind, text,
     probe = GradientProbe(model, tiny_tokenizer())
     assert not probe.anatomy.plain
     assert_exact(probe, model, FEW)
+
+
+def test_a_head_inside_a_wrapper_is_refused_with_the_cure():
+    model = tiny_model()
+    model.lm_head = nn.Sequential(model.lm_head)
+    with pytest.raises(InputError, match="Put its linear layer back"):
+        GradientProbe(model, tiny_tokenizer()).measure(FEW)

@@ -79,6 +79,11 @@ def dissect(model: Any, options: Options) -> Anatomy:
         raise InputError(
             f"{type(model).__name__} is no causal language model with a head. Use AutoModelForCausalLM."
         )
+    if not hasattr(head, "weight"):
+        raise InputError(
+            f"The head is a {type(head).__name__}, with no weight of its own. Put its linear layer back, and "
+            "add the rest as a hook."
+        )
     path, blocks = find_blocks(model)
     layers = options.layer_numbers(len(blocks))
     weights = [weight for layer in layers for weight in _weights_of(blocks[layer], layer)]
