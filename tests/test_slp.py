@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lpakit import InputError, check_slp
+from lpakit import InputError, Notice, check_slp
 from lpakit.algebra import example_algebra, features_from_gram, random_slp_features, rho, split_kernel
 from tests.algebras import algebras, renamings
 
@@ -139,3 +139,8 @@ def test_rho_is_a_representation_that_moves_the_features(algebra, data):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_features_whose_rounding_exceeds_the_tolerance_get_a_notice():
+    with pytest.warns(Notice, match="16 bits"):
+        check_slp(ALGEBRA, FEATURES.astype("float16"))

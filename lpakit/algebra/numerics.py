@@ -1,10 +1,12 @@
 """What the tests of feature maps share, so that neither scale nor rounding decides a verdict."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import svd
 
-from lpakit.errors import InputError
+from lpakit.errors import InputError, Notice
 
 TOLERANCE = 1e-6
 MAX_NUMBERS = 50_000_000
@@ -26,6 +28,9 @@ def real_array(values: ArrayLike, what: str) -> np.ndarray:
             f"The {what} are complex, and the paper's are real numbers. A complex coordinate is two real "
             "ones, so work with np.hstack([features.real, features.imag])."
         )
+    if array.dtype == np.float16:
+        message = f"The {what} have 16 bits, whose rounding can raise a rank. Compute them in 32 or 64 bits."
+        warnings.warn(message, Notice, stacklevel=4)
     return array.real.astype(float, copy=False)
 
 
