@@ -257,3 +257,13 @@ def test_a_head_inside_a_wrapper_is_refused_with_the_cure():
     model.lm_head = nn.Sequential(model.lm_head)
     with pytest.raises(InputError, match="Put its linear layer back"):
         GradientProbe(model, tiny_tokenizer()).measure(FEW)
+
+
+def test_a_model_may_write_to_the_output_of_a_layer_that_is_not_measured():
+    model = tiny_model()
+    options = {"layers": "all", "modules": "down_proj"}
+    wanted = GradientProbe(model, tiny_tokenizer(), method="autograd", **options).measure(PAIRS).cosine
+    for block in model.model.layers:
+        block.mlp.act_fn = nn.SiLU(inplace=True)
+    found = GradientProbe(model, tiny_tokenizer(), **options).measure(PAIRS).cosine
+    np.testing.assert_allclose(found, wanted, atol=1e-5)

@@ -377,3 +377,11 @@ def test_every_kind_of_float32_column_keeps_its_text(dtype):
     facts = pd.DataFrame({"prompt": ["It costs", "It weighs"], "negation": "It is not", "size": numbers})
     pairs = load_pairs(facts.assign(target=numbers.fillna(numbers[0])))
     assert pairs.target.tolist() == ["1.1", "1.1"] and pairs["size"].tolist() == ["1.1", ""]
+
+
+@pytest.mark.parametrize("title", ["Negated answer", "negation target"])
+def test_the_second_target_is_known_by_other_names(title):
+    facts = pd.DataFrame(
+        [{title: "Rome", "prompt": "It is in", "negation": "It is not in", "answer": "Peru"}]
+    )
+    assert load_pairs(facts).negated_target.tolist() == ["Rome"]

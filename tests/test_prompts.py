@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lpakit import InputError, add_controls, load_pairs
-from lpakit.errors import collected_notices
+from lpakit.errors import Notice, collected_notices
 from lpakit.facts import as_questions, sentence, typed_pair, typed_query
 from lpakit.runs.spreadsheet import to_csv
 from tests.test_own_facts import load, workbook
@@ -194,3 +194,9 @@ def test_a_reformatted_target_is_doubted_and_ordinary_text_is_not():
         typed_query('"Emma" came before "[MASK]"', "SÃO PAULO")
         typed_query("It lies in [MASK].", "Nan")
     assert not notices
+
+
+@pytest.mark.parametrize(("negation", "doubt"), [("is not", "half"), ("the capital of Peru IS", "capitals")])
+def test_a_fragment_or_a_copy_in_place_of_a_negation_is_doubted(negation, doubt):
+    with pytest.warns(Notice, match=doubt):
+        typed_pair("The capital of Peru is", negation, "Lima")

@@ -182,3 +182,9 @@ def test_the_report_card_draws_the_report():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("toy", [MLP, Factorized])
+def test_a_toy_too_large_for_memory_is_refused_at_once(toy):
+    with pytest.raises(InputError, match="smaller width"):
+        toy(example_algebra(3), width=10**12)

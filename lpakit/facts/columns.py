@@ -22,7 +22,7 @@ ALIASES = {
         "second_prompt",
     ],
     "target": ["answer", "object", "obj_label"],
-    "negated_target": ["second_target"],
+    "negated_target": ["second_target", "negation_target", "negated_answer", "negation_answer"],
     "subject": ["sub_label"],
     "relation": ["predicate_id", "relation_id"],
     "paraphrase": [],

@@ -181,5 +181,11 @@ def _check_pair(row: Row, typed: Row, final: bool, doubts: list[str]) -> None:
         doubts.append("A row looks like a second header, but is measured")
     if len(ours) > 2 and unlike:
         doubts.append("A negation shares no word with its prompt")
+    if first != second and first.casefold() == second.casefold():
+        doubts.append("A negation differs from its prompt only in its capitals")
+    if len(ours) > 2 * len(theirs):
+        doubts.append(
+            "A negation has less than half of its prompt's words, but is measured as a whole prompt"
+        )
     if first.endswith(" ") != second.endswith(" "):
         doubts.append("Only one of two prompts has a space before the target, whose tokens therefore differ")

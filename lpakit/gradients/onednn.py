@@ -65,7 +65,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, input: Tensor, weight: Tensor) -> Tensor:
         context.weight = weight
-        return product(input, weight)
+        return product(input, weight).detach()  # no longer a view, so that the model may write to it
 
     @staticmethod
     def backward(context: Any, grad: Tensor) -> tuple[Tensor, None]:

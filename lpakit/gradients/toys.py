@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lpakit.algebra import RelationAlgebra
+from lpakit.algebra.numerics import require_room
 from lpakit.errors import InputError
 
 
@@ -19,6 +20,7 @@ class MLP(nn.Module):
     def __init__(self, algebra: RelationAlgebra, width: int = 8, hidden: int = 48, seed: int = 0) -> None:
         super().__init__()
         require_positive(width=width, hidden=hidden)
+        require_room(3 * int(width) * int(hidden), "The MLP", "Give a smaller width or hidden.")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.entities = nn.Embedding(len(algebra.entities), width)
@@ -45,6 +47,7 @@ class Factorized(nn.Module):
         super().__init__()
         width = len(algebra.entities) if width is None else width
         require_positive(width=width)
+        require_room(len(algebra.relations) * int(width) ** 2, "The matrices", "Give a smaller width.")
         base, mix = _tie_relations(algebra)
         self.register_buffer("base", base)
         self.register_buffer("mix", mix)
