@@ -208,7 +208,7 @@ def test_a_hook_on_such_a_wrapper_is_refused():
     "options", [{}, {"method": "autograd"}, {"tied_head": "shared"}, {"metric": "whitened"}]
 )
 def test_inference_mode_and_a_16_bit_default_type(options):
-    options = options | {"corpus": list(PAIRS.negated_prompt)}
+    options = options | {"corpus": list(PAIRS.negated_prompt) * 3}
     want = GradientProbe(tiny_model("gpt2"), tiny_tokenizer(), **options).measure(FEW).cosine
     with torch.inference_mode():
         model = tiny_model("gpt2")
