@@ -89,7 +89,14 @@ def test_the_catalogue_states_the_planned_sizes(model, tmp_path):
     assert loading.plan(folder, Options(), here=False).memory / 1e9 == pytest.approx(entry.memory, abs=0.1)
     loading.plan(folder, Options(), memory_limit=f"{entry.streamed + 0.1}GB", here=False)
     with pytest.raises(InputError):
-        loading.plan(folder, Options(), memory_limit=f"{entry.streamed - 0.1}GB", here=False)
+        loading.plan(folder, Options(), memory_limit=f"{entry.streamed - 0.3}GB", here=False)
+
+
+@pytest.mark.parametrize(("model", "limit"), [("4B", "4.05GB"), ("30B-A3B", "10GB")])
+def test_a_limit_that_was_enough_for_the_first_release_still_is(model, limit, tmp_path):
+    folder = shaped_like(f"Qwen/Qwen3-{model}-Instruct-2507", tmp_path)
+    plan = loading.plan(folder, Options(), memory_limit=limit, here=False)
+    assert set(plan.layout.places[:-1]) == {"disk"}
 
 
 def test_float64_is_never_asked_of_mps():

@@ -16,6 +16,7 @@ from lpakit.errors import InputError
 HOST_SHARE = "LPAKIT_HOST_SHARE"  # the variable in which a launcher tells a worker its bytes of the host
 MEMBERSHIPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 PYTHON = 600_000_000  # with torch and transformers imported
+LEEWAY = 200_000_000  # the estimate errs high, so a model that misses by no more than this is still tried
 
 
 def gb(size: float) -> str:
@@ -120,16 +121,17 @@ def arrange(name: str, shape: Shape, precision: str, free: dict[str, int], host:
     # The activations of a batch, and one streamed block as stored and as computed.
     working = PYTHON + 400_000 * shape.hidden + max(shape.blocks) * (4 + shape.stored)
     fixed = shape.rest * high + shape.extra
-    first = next(iter(free))
+    first, least = next(iter(free)), working + fixed + sum(sizes[shape.frozen :])
+    if len(free) == 1 and 0 < least - free[first] <= LEEWAY:
+        free = {first: least}
     used, waiting, places = {first: working + fixed}, Counter[str](), list[str]()
     for number, size in reversed(list(enumerate(sizes))):
         place = next((where for where in free if used.get(where, working) + size <= free[where]), None)
         if used[first] > free[first] or (not place and number >= shape.frozen):
             raise InputError(
-                f"{name} needs about {gb(working + fixed + sum(sizes[shape.frozen :]))} even with its frozen "
-                f"layers on disk, and {gb(sum(free.values()))} is available on {', '.join(free)}. Free some "
-                "memory, raise memory_limit, measure only the last layer with tied_head='separate', or use a "
-                "smaller model."
+                f"{name} needs about {gb(least)} even with its frozen layers on disk, and "
+                f"{gb(sum(free.values()))} is available on {', '.join(free)}. Free some memory, raise "
+                "memory_limit, measure only the last layer with tied_head='separate', or use a smaller model."
             )
         if place:
             used[place] = used.get(place, working) + size
