@@ -91,6 +91,8 @@ def drawn(explorer):
 def nudge(explorer):
     """Move an explorer's first control with the mouse or the keyboard, and press its button if it has one."""
     control = explorer.locator(".noUi-handle, select, input[type=checkbox], input[type=text], textarea").first
+    if not control.count():  # it only takes a file
+        return upload(explorer)
     control.scroll_into_view_if_needed()
     kind = control.evaluate("element => element.type ?? 'slider'")
     if kind == "slider":
@@ -105,6 +107,13 @@ def nudge(explorer):
         control.select_option(index=control.evaluate("menu => (menu.selectedIndex + 1) % menu.length"))
     if explorer.locator("button.mod-primary").count():
         explorer.locator("button.mod-primary").click()
+
+
+def upload(explorer):
+    with explorer.page.expect_file_chooser() as asked:
+        explorer.get_by_role("button", name="Upload").click()
+    sheet = b"prompt,negated_prompt,target\nRome is in,Rome is not in,Italy\nOslo is in,Oslo is not in,Norway"
+    asked.value.set_files({"name": "facts.csv", "mimeType": "text/csv", "buffer": sheet})
 
 
 def errors(page):
