@@ -45,15 +45,21 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
         raise InputError(
             f"The run in {folder} is unfinished. Repeat its command to resume, or pass partial=True."
         )
-    shards = {path: read_table(path) for path in sorted(folder.glob(SHARDS))}
-    if damaged := [path.name for path, shard in shards.items() if shard is None]:
+    results, damaged = _read_shards(folder)
+    if damaged:
         message = (
             f"Damaged shards are left out: {', '.join(damaged)}. Repeat the run's command to rebuild them."
         )
         warnings.warn(message, Notice, stacklevel=2)
-    sound = [shard for shard in shards.values() if shard is not None]
-    results = pd.concat(sound, ignore_index=True) if sound else pd.DataFrame()
     return Run(results, record | {"status": "unfinished"})
+
+
+def _read_shards(folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of the sound shards, and the names of the damaged ones."""
+    shards = {path.name: read_table(path) for path in sorted(folder.glob(SHARDS))}
+    sound = [shard for shard in shards.values() if shard is not None]
+    rows = pd.concat(sound, ignore_index=True) if sound else pd.DataFrame()
+    return rows, [name for name, shard in shards.items() if shard is None]
 
 
 def _changes(folder: Path, results: pd.DataFrame) -> list[str]:
@@ -61,8 +67,8 @@ def _changes(folder: Path, results: pd.DataFrame) -> list[str]:
     path = folder / "results.parquet"
     if receipt(folder, path.name, path.read_bytes()).exists():
         return []
-    shards = [shard for shard in map(read_table, sorted(folder.glob(SHARDS))) if shard is not None]
-    if not shards or pd.concat(shards, ignore_index=True).cosine.equals(results.get("cosine")):
+    measured, _ = _read_shards(folder)
+    if measured.empty or measured.cosine.equals(results.get("cosine")):
         return []
     message = (
         f"{path} is used as it is, but its rows or cosines differ from the run's shards. To get back what "
