@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lpakit.catalogue import PAPER_MEANS
-from lpakit.course import open_lab
+from lpakit.course.learner import open_lab
 from lpakit.errors import InputError, NotebookFailed, printed_notices
 from lpakit.options import Options
 from lpakit.runs import launch
@@ -157,7 +157,7 @@ def _compare_flags(command: argparse.ArgumentParser) -> None:
 
 
 def _compare(**given: Any) -> None:
-    from lpakit.reports.comparison import compare
+    from lpakit.evaluation.comparison import compare
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's output is not one
         sys.stdout.reconfigure(errors="replace")  # a narrow encoding has no arrows
@@ -171,7 +171,7 @@ def _handout_flags(command: argparse.ArgumentParser) -> None:
 
 
 def _handout(folder: Path) -> None:
-    from lpakit.teaching import handout
+    from lpakit.course.teaching import handout
 
     handout(folder)
     print("The students' copy:", folder)
@@ -186,7 +186,7 @@ def _mark_flags(command: argparse.ArgumentParser) -> None:
 
 
 def _mark(**given: Any) -> None:
-    from lpakit.teaching import mark
+    from lpakit.course.teaching import mark
 
     print("Marks:", mark(**given))
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from lpakit import cli, course
+from lpakit import cli
+from lpakit.course import learner
 from lpakit.models import checkpoints, loading
 from lpakit.options import Options
 from lpakit.paths import NOTEBOOKS
@@ -125,7 +126,7 @@ def test_without_jupyterlab_the_command_says_how_to_install_it(tmp_path, monkeyp
 def test_the_glossary_is_copied_with_the_lessons(tmp_path, monkeypatch):
     monkeypatch.setattr(course, "NOTEBOOKS", tmp_path)
     (tmp_path / "glossary.md").write_text("# Glossary")
-    course.copy_course(tmp_path / "mine")
+    learner.copy_course(tmp_path / "mine")
     assert (tmp_path / "mine" / "glossary.md").read_text() == "# Glossary"
 
 
@@ -156,7 +157,7 @@ def test_unchanged_lessons_are_updated_and_changed_ones_get_the_new_version_besi
     def release(version):
         for name in ("ran", "changed", "extras/side"):
             write(kit / f"{name}.ipynb", version)
-        course.copy_course(mine)
+        learner.copy_course(mine)
 
     release("1")
     write(mine / "ran.ipynb", "1\n", "", ran=True)
@@ -192,11 +193,11 @@ def test_the_first_releases_copies_are_updated_unless_they_were_changed(tmp_path
     changed = tmp_path / "experiment.ipynb"
     changed.write_bytes(work := changed.read_bytes().replace(b"seed = 0", b"seed = 1"))
     with pytest.warns(UserWarning, match="experiment.new.ipynb"):
-        course.copy_course(tmp_path)
+        learner.copy_course(tmp_path)
     assert changed.read_bytes() == work
     for name in names:
         copy = tmp_path / name.replace("experiment", "experiment.new")
-        assert course.cells(copy.read_bytes()) == course.cells((NOTEBOOKS / name).read_bytes())
+        assert learner.cells(copy.read_bytes()) == learner.cells((NOTEBOOKS / name).read_bytes())
 
 
 @pytest.mark.parametrize("screen", [io.StringIO(), io.TextIOWrapper(io.BytesIO(), "ascii")])

@@ -10,7 +10,7 @@ from typing import Any
 
 import nbformat
 
-from lpakit.teaching import COURSE, SOLUTION
+from lpakit.course.teaching import COURSE, SOLUTION
 
 WORDS, CODE_LINES, FIGURE, EXERCISE, SOLUTION_LINE = 100, 10, 4, 5, 1
 RULE = (

@@ -14,7 +14,7 @@ from lpakit.runs import identity
 from lpakit.runs.experiment import encoder
 from lpakit.runs.record import Record, read_table
 from lpakit.runs.settings import Settings
-from lpakit.runs.spreadsheet import to_csv
+from lpakit.spreadsheet import to_csv
 
 
 def resume(settings: Settings, plans: list[Any], pairs: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from scipy.linalg import orth, pinv
 
 from lpakit.algebra.features import SHORTEN
 from lpakit.algebra.formulas import Language
-from lpakit.algebra.numerics import real_matrix, require_room
+from lpakit.algebra.numerics import real_matrix, require_size
 from lpakit.errors import InputError
 
 TOLERANCE = 1e-9
@@ -104,8 +104,8 @@ def least_idempotent_operator(vectors: ArrayLike) -> np.ndarray:
     """
     rows = real_matrix(vectors, "features")
     count, width = rows.shape
-    require_room(width**3, "The bilinear map", "Give shorter vectors.")
-    require_room(count * width**2, "Its equations", "Give fewer or shorter vectors.", MAX_SYSTEM)
+    require_size(width**3, "The bilinear map", "Give shorter vectors.")
+    require_size(count * width**2, "Its equations", "Give fewer or shorter vectors.", MAX_SYSTEM)
     scale = np.abs(rows).max() or 1
     rows = rows / scale
     squares = np.einsum("na,nb->nab", rows, rows).reshape(len(rows), -1)
@@ -127,5 +127,5 @@ def _error(residual: np.ndarray, rows: np.ndarray) -> float:
 def _rows(language: Language, features: ArrayLike) -> np.ndarray:
     rows = real_matrix(features, "features of the formulas", len(language.formulas))
     size = language.conjunction.size * rows.shape[1]
-    require_room(size, "The features of all conjunctions", SHORTEN)
+    require_size(size, "The features of all conjunctions", SHORTEN)
     return rows

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lpakit.algebra.numerics import real_matrix, require_room
+from lpakit.algebra.numerics import real_matrix, require_size
 from lpakit.algebra.queries import MAX_QUERIES, RelationAlgebra
 from lpakit.arguments import whole_number
 from lpakit.errors import InputError
@@ -34,7 +34,7 @@ def random_slp_features(
         raise InputError(
             f"{len(families)} families cannot be independent in {dimension} dimensions. Give more."
         )
-    require_room(len(algebra.queries) * int(dimension), "These features", "Give fewer dimensions.")
+    require_size(len(algebra.queries) * int(dimension), "These features", "Give fewer dimensions.")
     random = np.random.default_rng(seed)
     vectors = random.normal(size=(len(families), dimension)) / np.sqrt(dimension)
     return algebra.family_signs() @ vectors
@@ -54,7 +54,7 @@ def features_from_gram(gram: ArrayLike) -> np.ndarray:
         raise InputError(
             f"The Gram matrix has shape {array.shape}. Give all inner products, a square array."
         )
-    require_room(array.size, "The eigenvectors", "Give fewer queries.", MAX_QUERIES**2)
+    require_size(array.size, "The eigenvectors", "Give fewer queries.", MAX_QUERIES**2)
     values, vectors = np.linalg.eigh((array + array.T) / 2)
     if max(np.abs(array - array.T).max(), -values[0]) > 1e-3 * np.abs(values).max():
         raise InputError(

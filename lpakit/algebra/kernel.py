@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from lpakit.algebra.features import as_features
-from lpakit.algebra.numerics import column_space, require_room, scaled
+from lpakit.algebra.numerics import column_space, require_size, scaled
 from lpakit.algebra.queries import RelationAlgebra
 
 
@@ -53,7 +53,7 @@ def split_kernel(algebra: RelationAlgebra, features: ArrayLike) -> KernelSplit:
     families = algebra.family_rows()
     spans = [column_space(phi[rows], floor) for rows in families]
     size = sum(span.shape[1] for span in spans) * len(phi)
-    require_room(size, "The dependencies across families", "Use fewer entities or relations.")
+    require_size(size, "The dependencies across families", "Use fewer entities or relations.")
     within, visible = [], []
     for rows, span in zip(families, spans, strict=True):
         basis = np.zeros((len(rows), len(phi)))

@@ -40,7 +40,7 @@ def real_matrix(values: ArrayLike, what: str, rows: int | None = None) -> np.nda
     return array.real.astype(float, copy=False)
 
 
-def require_room(
+def require_size(
     count: int, what: str, cure: str, limit: int = MAX_NUMBERS, unit: str = "numbers"
 ) -> None:
     """Refuse what is too large, before any of it is made."""

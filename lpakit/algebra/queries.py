@@ -6,8 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpakit.algebra.numerics import require_room
-from lpakit.algebra.relations import Pair, Relation, checked_entities, require_known, require_pairs
+from lpakit.algebra.numerics import require_size
+from lpakit.algebra.relations import (
+    Pair,
+    Relation,
+    checked_entities,
+    require_few_pairs,
+    require_known,
+)
 from lpakit.errors import InputError
 
 MAX_QUERIES = 10_000
@@ -64,7 +70,7 @@ class RelationAlgebra:
         base = [Relation(self.entities, pairs, name) for name, pairs in relations.items()]
         # The closure is slow to list, so what is plainly too large is refused before that.
         _require_queries(count**2 * len(set(base)))
-        require_pairs(count**2 * len(base), "These relations with their negations")
+        require_few_pairs(count**2 * len(base), "These relations with their negations")
         closure, named = _close(base, converses)
         _require_queries(count**2 * len(closure))
         name_of = {relation: relation.name for relation in closure}
@@ -215,4 +221,4 @@ def _close(
 
 
 def _require_queries(count: int) -> None:
-    require_room(count, "The algebra", "Use fewer entities or relations.", MAX_QUERIES, "queries")
+    require_size(count, "The algebra", "Use fewer entities or relations.", MAX_QUERIES, "queries")

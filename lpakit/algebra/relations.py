@@ -10,7 +10,7 @@ from itertools import islice, product
 import numpy as np
 from scipy.sparse import csr_array
 
-from lpakit.algebra.numerics import require_room
+from lpakit.algebra.numerics import require_size
 from lpakit.errors import InputError
 
 MAX_PAIRS = 2_000_000
@@ -46,7 +46,7 @@ class Relation:
         if not isinstance(pairs, Iterable) or isinstance(pairs, str):
             raise InputError(f"{name} is {pairs!r}. {cure}")
         pairs = list(islice(pairs, MAX_PAIRS + 1))
-        require_pairs(len(pairs), name)
+        require_few_pairs(len(pairs), name)
         for pair in pairs:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise InputError(f"{name} holds {pair!r}. {cure}")
@@ -67,12 +67,12 @@ class Relation:
     @property
     def matrix(self) -> np.ndarray:
         """Boolean (head, tail): whether the pair is in the relation."""
-        require_room(len(self.entities) ** 2, "The matrix", "Use the relation's pairs instead.")
+        require_size(len(self.entities) ** 2, "The matrix", "Use the relation's pairs instead.")
         return self._sparse().toarray()
 
     def negate(self, name: str | None = None) -> "Relation":
         """Every pair that is not in this relation (Eq. 1)."""
-        require_pairs(len(self.entities) ** 2 - len(self.pairs), f"The negation of {self.name}")
+        require_few_pairs(len(self.entities) ** 2 - len(self.pairs), f"The negation of {self.name}")
         others = set(product(self.entities, self.entities)) - self.pairs
         plain = self.name.removeprefix("not_")
         usual = f"not_{plain}" if plain == self.name else plain
@@ -97,7 +97,7 @@ class Relation:
         # A head reaches no more tails than it has paths, or than there are tails to reach.
         paths = first @ second.sum(axis=1)
         reachable = np.count_nonzero(second.sum(axis=0))
-        require_pairs(int(paths.clip(max=reachable).sum()), name)
+        require_few_pairs(int(paths.clip(max=reachable).sum()), name)
         linked = np.transpose((first @ second).nonzero())
         pairs = [(self.entities[head], self.entities[tail]) for head, tail in linked]
         return Relation(self.entities, pairs, name)
@@ -155,7 +155,7 @@ def require_known(names: Iterable[str], known: Collection[str], kind: str) -> No
             raise InputError(f"Unknown {kind} {name!r}. Choose from {_first_few(known)}.")
 
 
-def require_pairs(count: int, what: str) -> None:
+def require_few_pairs(count: int, what: str) -> None:
     """Refuse more pairs than are quick to list."""
     if count > MAX_PAIRS:
         raise InputError(

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpakit.algebra.features import SHORTEN, as_features
-from lpakit.algebra.numerics import TOLERANCE, require_room, scaled, worst
+from lpakit.algebra.numerics import TOLERANCE, require_size, scaled, worst
 from lpakit.algebra.queries import RelationAlgebra, Renaming
 from lpakit.arguments import one_of
 from lpakit.errors import InputError
@@ -27,7 +27,7 @@ def rho(
     """
     phi = scaled(as_features(algebra, features))
     one_of("sign", sign, [1, -1])
-    require_room(phi.shape[1], "Each row of ρ", SHORTEN, MAX_RHO_DIMENSION)
+    require_size(phi.shape[1], "Each row of ρ", SHORTEN, MAX_RHO_DIMENSION)
     moved = phi[algebra.rows(renaming, negate=sign == -1)]
     transposed = np.linalg.lstsq(phi, moved, rcond=1e-10)[0]
     errors = np.linalg.norm(phi @ transposed - moved, axis=1)

@@ -4,7 +4,7 @@ from lpakit.lazy import declared
 
 __all__, __getattr__, __dir__ = declared(
     __name__,
-    checkpoints=["difference"],
+    differences=["difference"],
     editors=["editors"],
     effects=["ripples_of"],
     mlp=["mlp_output"],

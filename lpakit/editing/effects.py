@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lpakit.arguments import one_of
-from lpakit.editing.updates import Changes, Update, locate, moved, numbers, require_room
+from lpakit.editing.updates import Changes, Update, moved, numbers, placed, require_room
 from lpakit.errors import InputError, notice
 from lpakit.gradients.onednn import OneDNNLinears
 from lpakit.gradients.probe import GradientProbe
@@ -36,7 +36,7 @@ def ripples_of(
     if not isinstance(queries, Mapping) or not queries:
         raise InputError("Name the queries, as in {'fact': (prompt, target)}.")
     one_of("cosine_with", cosine_with, [*queries, None])
-    anatomy, changes = locate(probe, update)
+    anatomy, changes = placed(probe, update)
     require_room(changes, 2, "Measuring the ripples")
     table = ripple_table(probe, anatomy, changes, queries, sizes)
     if cosine_with is not None:

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from lpakit.editing.updates import Update, locate, plain_name, read_parameter, require_probe
+from lpakit.editing.updates import Update, placed, plain_name, read_parameter, require_probe
 from lpakit.errors import InputError
 from lpakit.gradients.probe import GradientProbe
 
@@ -21,7 +21,7 @@ def save_update(probe: GradientProbe, update: Update, path: str | os.PathLike) -
 
     An earlier update at `path` is replaced, and any other file is refused.
     """
-    _, changes = locate(probe, update)
+    _, changes = placed(probe, update)
     path = Path(path).expanduser()
     if path.exists() and not is_update_file(path):
         raise InputError(f"{path} exists, and is no saved update. Give another file name.")

@@ -32,7 +32,7 @@ def applied(probe: GradientProbe, update: Update, size: float = 1.0) -> Iterator
     as it does when measured: without dropout or autograd, and in float32.
     """
     [factor] = numbers("sizes", [size], 1)
-    anatomy, changes = locate(probe, update)
+    anatomy, changes = placed(probe, update)
     if anatomy.options.precision != "float32" and anatomy.frozen < probe.anatomy.frozen:
         notice(
             "The probe runs some updated blocks in bfloat16, which rounds small changes away. "
@@ -70,7 +70,7 @@ def require_probe(probe: object) -> None:
         )
 
 
-def locate(probe: GradientProbe, update: Update) -> tuple[Anatomy, Changes]:
+def placed(probe: GradientProbe, update: Update) -> tuple[Anatomy, Changes]:
     """Checks an update, and finds the weight that each of its names stands for."""
     require_probe(probe)
     if not isinstance(update, Mapping) or not update:

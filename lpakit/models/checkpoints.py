@@ -53,7 +53,7 @@ class Checkpoint:
     def download(self) -> int:
         return sum(self.missing.values()) + (self.base.download if self.base else 0)
 
-    def require_room(self) -> None:
+    def require_disk(self) -> None:
         require_disk(
             Path(hub.constants.HF_HUB_CACHE), self.download, f"Downloading {self.name}", "HF_HOME"
         )

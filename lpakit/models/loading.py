@@ -142,7 +142,7 @@ def plan(
         free = {where: room[where] for where in sorted(room, key=room.__getitem__, reverse=True)}
         host = min(limit, memory.available("cpu")) if all("cuda" in where for where in free) else 0
     layout = memory.arrange(name, shape, options.precision, free, host)
-    checkpoint.require_room()
+    checkpoint.require_disk()
     if here and layout.scratch:
         memory.require_disk(cache_folder(), layout.scratch, f"Streaming {name}", "LPAKIT_CACHE")
     path = find_blocks(skeleton)[0]

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from lpakit import plot
+from lpakit.evaluation.scores import DEFINITIONS, MOVED, miss, scores, summary
 from lpakit.reports.page import Table, heading, text
-from lpakit.reports.scores import DEFINITIONS, MOVED, miss, scores, summary
 
 TOLD, LISTED = 3, 30  # facts that get a sentence, and rows of a list
 NO_NEGATIONS = (

@@ -34,7 +34,7 @@ def download_links(result: Any, name: str, made_with: str = "") -> str:
 
     `made_with` fills a last column, so that the file says what made it.
     """
-    from lpakit.runs.spreadsheet import to_csv
+    from lpakit.spreadsheet import to_csv
 
     stem = name.removesuffix(".csv")
     if isinstance(result, tuple):

@@ -27,7 +27,7 @@ from lpakit.runs.record import (
 )
 from lpakit.runs.settings import Settings
 from lpakit.runs.shards import Shards
-from lpakit.runs.spreadsheet import to_csv
+from lpakit.spreadsheet import to_csv
 
 OUTPUTS = ["run.json", "results.parquet", "results.csv", "report.html", "pairs.parquet", "shards"]
 RESULT_COLUMNS = "model|cosine(_block|_head)?|(negated_)?(norm|logprob)"

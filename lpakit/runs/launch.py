@@ -141,7 +141,7 @@ def dry_run(settings: Settings, cluster: Cluster) -> None:
             checkpoint = checkpoints.locate(name, settings.revision)
             *_, shape = loading.survey(checkpoint, settings.options)
             line = _line(checkpoint, plan_workers(name, shape, settings, cluster, gpus))
-            checkpoint.require_room()
+            checkpoint.require_disk()
             checkpoint.require_weights()
         except InputError as error:
             if not line:

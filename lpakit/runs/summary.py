@@ -3,7 +3,7 @@
 import pandas as pd
 
 from lpakit.errors import InputError, notice
-from lpakit.intervals import ratio_interval
+from lpakit.statistics import ratio_interval
 
 FEWEST_RELATIONS = 5
 NO_CONTROLS = (

@@ -14,13 +14,13 @@ from lpakit.errors import InputError
 from lpakit.gradients.onednn import OneDNNLinears
 from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.scoring import padded, run
-from lpakit.intervals import ratio_interval
 from lpakit.models.streaming import device_of
 from lpakit.models.temporary import float32_eval
 from lpakit.paths import DATA
 from lpakit.signed.edits import signed_edits
 from lpakit.signed.facts import COLUMNS, checked_facts
 from lpakit.signed.reader import fit_reader
+from lpakit.statistics import ratio_interval
 from lpakit.studies.editors import EDITORS
 from lpakit.studies.steps import FalseFact, false_facts
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lpakit.algebra import RelationAlgebra
-from lpakit.algebra.numerics import require_room
+from lpakit.algebra.numerics import require_size
 from lpakit.arguments import whole_number
 
 
@@ -21,7 +21,7 @@ class MLP(nn.Module):
         super().__init__()
         whole_number("width", width)
         whole_number("hidden", hidden)
-        require_room(3 * int(width) * int(hidden), "The MLP", "Give a smaller width or hidden.")
+        require_size(3 * int(width) * int(hidden), "The MLP", "Give a smaller width or hidden.")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.entities = nn.Embedding(len(algebra.entities), width)
@@ -51,7 +51,7 @@ class Factorized(nn.Module):
         entities, relations, _ = algebra.shape
         width = entities if width is None else width
         whole_number("width", width)
-        require_room(relations * int(width) ** 2, "The matrices", "Give a smaller width.")
+        require_size(relations * int(width) ** 2, "The matrices", "Give a smaller width.")
         base, mix = _tie_relations(algebra)
         self.register_buffer("base", base)
         self.register_buffer("mix", mix)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from lpakit.algebra import RelationAlgebra
-from lpakit.algebra.numerics import require_room
+from lpakit.algebra.numerics import require_size
 from lpakit.arguments import whole_number
 from lpakit.errors import InputError
 from lpakit.toys.copies import ExactCopy
@@ -144,7 +144,7 @@ def _features(copy: ExactCopy) -> Tensor:
     weights: dict[str, Tensor] = dict(copy.trainable())
     queries = len(copy.triples)
     count = sum(_real(weight).numel() for weight in weights.values())
-    require_room(count * queries, "The gradients", "Freeze some parameters, or use fewer entities.")
+    require_size(count * queries, "The gradients", "Freeze some parameters, or use fewer entities.")
 
     def score(values: dict[str, Tensor], triple: Tensor) -> Tensor:
         return functional_call(copy, values, triple[None]).sum()

@@ -5,7 +5,7 @@ import re
 import nbformat
 import pytest
 
-from lpakit.course import copy_course
+from lpakit.course.learner import copy_course
 from lpakit.paths import NOTEBOOKS
 from tools.site import PAGES, with_sphinx_anchors
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from lpakit.cli import main
+from lpakit.course.teaching import COURSE, tasks
 from lpakit.paths import NOTEBOOKS
-from lpakit.teaching import COURSE, tasks
 
 LESSON = NOTEBOOKS / "01_relation_algebra.ipynb"
 NAMES = list(tasks(LESSON))

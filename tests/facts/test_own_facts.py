@@ -16,7 +16,7 @@ from pyarrow import parquet
 from lpakit import InputError, load_pairs
 from lpakit.errors import Notice, collected_notices
 from lpakit.facts import files, records
-from lpakit.runs.spreadsheet import to_csv
+from lpakit.spreadsheet import to_csv
 from tests.shared_data import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpakit.errors.Notice")

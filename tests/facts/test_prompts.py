@@ -9,7 +9,7 @@ import pytest
 from lpakit import InputError, add_controls, load_pairs
 from lpakit.errors import Notice, collected_notices
 from lpakit.facts import as_questions, sentence, typed_pair, typed_query
-from lpakit.runs.spreadsheet import to_csv
+from lpakit.spreadsheet import to_csv
 from tests.facts.test_own_facts import load, workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpakit.errors.Notice")

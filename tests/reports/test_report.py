@@ -12,9 +12,9 @@ import pytest
 
 from lpakit import InputError, add_controls, load_pairs
 from lpakit.errors import Notice
+from lpakit.evaluation.comparison import compare
 from lpakit.reports import latex
 from lpakit.reports import sections as report
-from lpakit.reports.comparison import compare
 from lpakit.reports.export import export
 from lpakit.reports.page import page as whole_page
 from lpakit.runs.record import Run

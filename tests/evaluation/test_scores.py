@@ -9,8 +9,8 @@ import torch
 from scipy.stats import binomtest
 
 from lpakit import InputError, Notice
-from lpakit.facts.edits import load_edits
-from lpakit.reports.scores import scores, wilson
+from lpakit.evaluation.queries import load_edits
+from lpakit.evaluation.scores import scores, wilson
 from tests.reports.test_compare import measured, taught
 from tests.tiny import PAIRS, saved, tiny_model, tiny_tokenizer
 

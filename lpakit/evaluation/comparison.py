@@ -14,20 +14,21 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lpakit import files
 from lpakit.arguments import parse_size
-from lpakit.editing.checkpoints import is_rounding, opened, real_answers
+from lpakit.editing.differences import is_rounding, opened, real_answers
 from lpakit.editing.saving import is_update_file, load_update
 from lpakit.editing.updates import applied
 from lpakit.editing.weights import NoUpdate, Weights, along, differing, rebuilt, weights_of
 from lpakit.errors import InputError, collected_notices, notice
-from lpakit.facts.edits import load_edits
+from lpakit.evaluation import scores
+from lpakit.evaluation.queries import load_edits
 from lpakit.gradients.probe import GradientProbe
 from lpakit.models import loading
 from lpakit.models.spans import Encoder, Span
 from lpakit.options import Options
-from lpakit.reports import scores, verdict
+from lpakit.reports import verdict
 from lpakit.reports.page import page
 from lpakit.runs.provenance import versions
-from lpakit.runs.spreadsheet import to_csv
+from lpakit.spreadsheet import to_csv
 
 UNPREDICTED = "“Actual” is measured on the edited model, but “predicted” is left empty."
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from lpakit.arguments import whole_number
 from lpakit.errors import InputError, notice
-from lpakit.facts import benchmarks, files, sources
+from lpakit.evaluation import benchmarks
+from lpakit.facts import files, sources
 from lpakit.facts.controls import add_controls
 
 COLUMNS = ["record", "id", "relation", "subject", "condition", "test"]

@@ -14,7 +14,7 @@ from lpakit.arguments import whole_number
 from lpakit.errors import InputError, notice
 from lpakit.files import write_own, write_whole
 from lpakit.paths import NOTEBOOKS
-from lpakit.runs.spreadsheet import to_csv
+from lpakit.spreadsheet import to_csv
 
 COURSE = [*sorted(NOTEBOOKS.glob("*.ipynb")), *sorted(NOTEBOOKS.glob("extras/*.ipynb"))]
 SOLUTION = re.compile(r"<details>\s*<summary>Solution</summary>.*?</details>", re.DOTALL)

@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from lpakit import GradientProbe, InputError, Notice, files
 from lpakit.editing import save_update
-from lpakit.reports.comparison import compare
+from lpakit.evaluation.comparison import compare
 from tests.editing.test_checkpoints import method_config, trained
 from tests.editing.test_edits import plain_score
 from tests.editing.test_updates import DOWN, adapted, moved, random_update, scores

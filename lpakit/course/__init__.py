@@ -1,0 +1,1 @@
+"""The course as files: a learner's copy, a handout for students, and their marks."""

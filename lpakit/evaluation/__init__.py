@@ -1,0 +1,1 @@
+"""A file of edits goes in, and its queries, their scores and a verdict come out."""
