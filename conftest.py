@@ -48,7 +48,6 @@ def pytest_make_collect_report(collector):
             "break_formulas",
             "tinker",
             "try_exercises",
-            "leave_compat_alone",
         ):
             audit = f"runpy.run_path({str(TESTS / 'lesson_audit.py')!r})[{name!r}]"
             report.result.append(

@@ -7,7 +7,6 @@ import ast
 import gc
 import linecache
 import re
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -15,16 +14,8 @@ from unittest.mock import patch
 import ipywidgets as widgets
 import nbformat
 
-from lpakit.lazy import COMPAT
 from lpakit.views import claims
 from lpakit.views.explorer import Explorer
-
-
-def leave_compat_alone(path, namespace):
-    files = [vars(module).get("__file__") or "" for module in list(sys.modules.values()) if module]
-    assert not [file for file in files if Path(file).is_relative_to(COMPAT)]
-    old = re.search(r"\bmarks=", "\n".join(code_cells(path)))
-    assert not old, "A diamond is a prediction: give plot.bars predicted= or wanted=, not marks="
 
 
 def explorers():
@@ -73,6 +64,7 @@ def sweep(explorer, dear):
     assert explorer.manner.wait or explorer.caption.value == before, (
         f"a later cell changed {start}: {before}"
     )
+    assert all(dear.values()), "SWEEP gives a control no value to try"
     ends = {name: dear.get(name, extremes(control)) for name, control in explorer.controls.items()}
     for name, values in ends.items():
         assert explorer.controls[name].description, f"{name} has no label"
@@ -184,7 +176,7 @@ def break_formulas(path, namespace):
     for change in breaks:
         try:
             run_changed(path, namespace, *change)
-        except AssertionError:
+        except claims.FalseClaim:
             continue
         raise AssertionError(f"no claim notices {change}")
 

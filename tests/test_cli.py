@@ -16,7 +16,6 @@ from lpakit.models import checkpoints, loading
 from lpakit.options import Options
 from lpakit.paths import NOTEBOOKS
 from lpakit.runs import Settings, launch
-from tests.compat.test_released import FILES, released
 from tests.tiny import saved, tiny_model
 
 
@@ -124,7 +123,7 @@ def test_without_jupyterlab_the_command_says_how_to_install_it(tmp_path, monkeyp
 
 
 def test_the_glossary_is_copied_with_the_lessons(tmp_path, monkeypatch):
-    monkeypatch.setattr(course, "NOTEBOOKS", tmp_path)
+    monkeypatch.setattr(learner, "NOTEBOOKS", tmp_path)
     (tmp_path / "glossary.md").write_text("# Glossary")
     learner.copy_course(tmp_path / "mine")
     assert (tmp_path / "mine" / "glossary.md").read_text() == "# Glossary"
@@ -152,7 +151,7 @@ def test_unchanged_lessons_are_updated_and_changed_ones_get_the_new_version_besi
     tmp_path, monkeypatch
 ):
     kit, mine = tmp_path / "kit", tmp_path / "mine"
-    monkeypatch.setattr(course, "NOTEBOOKS", kit)
+    monkeypatch.setattr(learner, "NOTEBOOKS", kit)
 
     def release(version):
         for name in ("ran", "changed", "extras/side"):
@@ -179,25 +178,6 @@ def test_unchanged_lessons_are_updated_and_changed_ones_get_the_new_version_besi
         "my second answer",
         "4",
     ]
-
-
-@pytest.mark.skipif(
-    not FILES["7eb1448"], reason="needs git, and the history back to the first release"
-)
-def test_the_first_releases_copies_are_updated_unless_they_were_changed(tmp_path):
-    names = [
-        file.removeprefix("notebooks/") for file in FILES["7eb1448"] if file.endswith(".ipynb")
-    ]
-    for name in names:
-        (tmp_path / name).write_bytes(released("7eb1448", f"notebooks/{name}").encode())
-    changed = tmp_path / "experiment.ipynb"
-    changed.write_bytes(work := changed.read_bytes().replace(b"seed = 0", b"seed = 1"))
-    with pytest.warns(UserWarning, match="experiment.new.ipynb"):
-        learner.copy_course(tmp_path)
-    assert changed.read_bytes() == work
-    for name in names:
-        copy = tmp_path / name.replace("experiment", "experiment.new")
-        assert learner.cells(copy.read_bytes()) == learner.cells((NOTEBOOKS / name).read_bytes())
 
 
 @pytest.mark.parametrize("screen", [io.StringIO(), io.TextIOWrapper(io.BytesIO(), "ascii")])

@@ -25,12 +25,14 @@ LAYERS = [
     "toys",
     "editing",
     "signed",
+    "evaluation",
     "studies",
     "runs",
     "plot",
     "reports",
     "views",
     "exercises",
+    "course",
 ]
 
 
@@ -74,7 +76,7 @@ def test_the_api_page_is_what_the_docstrings_say():
 
 
 def test_every_folder_has_a_place_among_the_layers():
-    assert {path.parent.name for path in ROOT.glob("lpakit/*/__init__.py")} == {*LAYERS, "_compat"}
+    assert {path.parent.name for path in ROOT.glob("lpakit/*/__init__.py")} == set(LAYERS)
 
 
 @pytest.mark.parametrize("part", LAYERS)
@@ -93,22 +95,6 @@ def test_imports_run_one_way(part):
                 imported |= {name.split(".")[1] for name in names if name.startswith("lpakit.")}
     assert imported and not imported & {*LAYERS[LAYERS.index(part) + 1 :], "cli"}
     assert part not in ("algebra", "facts", "plot") or imported & set(LAYERS) <= {part}
-
-
-def test_no_module_or_command_of_today_loads_what_is_kept_for_earlier_releases():
-    """The notebooks are checked in their own kernels, by tests/lesson_audit.py."""
-    program = """
-import pkgutil, sys, lpakit
-for folder in lpakit.__path__ + [f"{lpakit.__path__[0]}/{part}" for part in sys.argv[1:]]:
-    prefix = "lpakit." + folder.removeprefix(lpakit.__path__[0]).strip("/")
-    for found in pkgutil.iter_modules([folder]):
-        if not found.name.startswith("_"):
-            __import__(f"{prefix.rstrip('.')}.{found.name}")
-files = [str(vars(module).get("__file__")) for module in list(sys.modules.values()) if module]
-assert any("lpakit/views/live" in file for file in files)
-assert not [file for file in files if "lpakit/_compat" in file]
-"""
-    subprocess.run([sys.executable, "-c", program, *LAYERS], cwd=ROOT, check=True)
 
 
 def test_importing_the_package_reaches_every_folder():

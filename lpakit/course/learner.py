@@ -5,25 +5,8 @@ import sys
 from pathlib import Path
 
 from lpakit.errors import InputError
-from lpakit.files import receipt, write_own, write_whole
+from lpakit.files import receipt, write_own
 from lpakit.paths import NOTEBOOKS
-
-# The first release left no receipts with its copies. These are the ones that it would have left.
-FIRST_RELEASE = {
-    "df596e5f6c506118957e623317f3ed5c",
-    "a646fc0b9f4966ddd0bbd0c4f4aa406d",
-    "c83c1442ae151c455b796f31eb2bbcd1",
-    "95090b6a733483559113b493be9bf6fb",
-    "35b76632639a2ca2243de8582c05e994",
-    "670b5bb65f45688cef2d97c4fe6aedb5",
-    "cd14094f04bd5e7f95f7bde469bf5657",
-    "375615e83587195781a5e1e0c7ab6550",
-    "c2a18e0d1503b59251071a02016e16a9",
-    "79d7ba2929065cb4ada8ba41df6225f1",
-    "c0081307531cad79cae708c26b5fc34d",
-    "c1e3a5d43d6996945519e2dbb4c4df4e",
-    "1d9f3f89b6f7f937552c763ad784b6af",
-}
 
 
 def cells(notebook: bytes) -> bytes:
@@ -54,8 +37,6 @@ def _copy(folder: Path, name: str, content: bytes) -> None:
     if (folder / name).is_file():
         ours = receipt(folder, name, cells(content))
         theirs = receipt(folder, name, cells((folder / name).read_bytes()))
-        if theirs.name in FIRST_RELEASE:
-            write_whole({theirs: b""})
         if ours.exists() and (theirs == ours or not theirs.exists()):
             return  # they were given this version, and may have changed it since
         if theirs.exists():

@@ -20,6 +20,7 @@ from lpakit.plot.theme import (
     SKY,
     VERMILION,
     counted,
+    percent,
     signed,
 )
 
@@ -48,6 +49,7 @@ __all__ = [
     "network",
     "overlay",
     "pair",
+    "percent",
     "report_card",
     "ripples",
     "row",

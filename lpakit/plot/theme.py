@@ -140,3 +140,16 @@ def counted(number: int, one: str, many: str = "") -> str:
     ('1 pair', '2 pairs', '0 families')
     """
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def percent(probability: float) -> str:
+    """A probability to two significant digits, so that a small one is never shown as zero.
+
+    >>> [percent(each) for each in (0.00046, 0.123, 0.997, 0.0)]
+    ['0.046%', '12%', 'over 99%', '0%']
+    """
+    if 0.995 <= probability < 1:
+        return "over 99%"
+    if 0 < probability < 1e-6:
+        return "under 0.0001%"
+    return f"{float(f'{100 * probability:.2g}'):g}%"

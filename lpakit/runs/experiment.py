@@ -58,10 +58,6 @@ def prepare(settings: Settings, plans: list[Any]) -> tuple[pd.DataFrame, Record]
             # A record that lists no controls was written when the kit had the first six.
             newer = CONTROLS.keys() - earlier.get("controls", list(CONTROLS)[:6])
             pairs = pairs[~pairs.condition.isin(newer)].reset_index(drop=True)
-        if earlier and "tokens" not in earlier:
-            from lpakit._compat import first_release
-
-            pairs = first_release.resume(settings, plans, pairs)
         tokens = [
             (span.ids, span.start, span.foil)
             for plan in plans
@@ -113,10 +109,6 @@ def claimed(folder: Path, pairs: pd.DataFrame, record: Record) -> Iterator[None]
     """Hold a folder that is new, or that holds this same run."""
     with files.claimed(folder, "run"):
         earlier = _earlier(folder)
-        if earlier and "tokens" not in earlier:
-            from lpakit._compat import first_release
-
-            first_release.update_fingerprints(folder, earlier)
         if earlier:
             identity.refuse_another(folder, earlier, record)
             _clear_damage(folder, pairs)
@@ -200,6 +192,3 @@ def open_run(
             if report:
                 with Kernel() as kernel:
                     write_report(folder, kernel)
-
-
-taking_part = open_run  # its name in the first release's notebook

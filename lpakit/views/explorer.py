@@ -16,11 +16,8 @@ from lpakit.plot.layout import caption_of, captioned, title_of, titled
 from lpakit.plot.theme import PLOTLY, as_json
 from lpakit.reports.words import alert, download_links, marked, paragraph
 from lpakit.views.canvas import Canvas, WithStill
-from lpakit.views.controls import SPACED, as_controls, choice, setting, slider, textbox, toggle
+from lpakit.views.controls import SPACED, as_controls, setting
 from lpakit.views.working import progress_in
-
-# The first release's manual imports the controls from here.
-__all__ = ["Explorer", "choice", "explore", "paragraph", "slider", "textbox", "toggle"]
 
 View: TypeAlias = go.Figure | tuple[go.Figure, str]
 Caption: TypeAlias = Callable[..., str] | str | None

@@ -8,13 +8,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lpakit.runs.reference import stored
 
 from lpakit import GradientProbe, InputError, Notice
 from lpakit.editing import applied, edited, gradient_step, ripples, solve_steps
 from lpakit.editing import steps as stepping
 from lpakit.models import memory
-from lpakit.studies import false_facts
+from lpakit.studies import false_facts, stored
 from tests.tiny import KINDS, PAIRS, oracle, queries_of, tiny_model, tiny_tokenizer
 
 QUERIES = queries_of(PAIRS)[:6]

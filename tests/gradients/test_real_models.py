@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lpakit.runs.reference import stored_negations
 
 from lpakit import GradientProbe, load_pairs, studies
 from lpakit.catalogue import SMALL
+from lpakit.studies import stored_negations
 from tests.shared_data import shared
 from tests.tiny import PAIRS, oracle, queries_of
 

@@ -21,7 +21,6 @@ import plotly.io as pio
 renderer = pio.renderers["plotly_mimetype"]
 settings = lambda: (pio.templates.default, pio.renderers.default, dict(renderer.config))
 before = settings()
-import lpakit.views.report_card, lpakit.views.theme
 lpakit.plot.bars([1])._repr_mimebundle_()
 assert settings() == before
 """

@@ -15,7 +15,6 @@ from safetensors.torch import load_file, save_file
 from tqdm import tqdm
 
 from lpakit import GradientProbe, InputError, add_controls, load_pairs, load_run
-from lpakit._compat import first_release
 from lpakit.errors import Notice, collected_notices
 from lpakit.facts.controls import CONTROLS, Control
 from lpakit.paths import NOTEBOOKS
@@ -273,32 +272,6 @@ def test_a_run_of_format_1_opens_and_resumes_but_not_from_half_a_record(tmp_path
     record.write_text(json.dumps(want.record | {"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade"):
         load_run(settings["out"])
-
-
-@pytest.mark.parametrize("saved_since", [False, True])
-def test_a_sampled_fingerprint_counts_only_for_a_model_that_was_not_saved_since(
-    saved_since, tmp_path
-):
-    (tmp_path / "config.json").write_text("{}")
-    (tmp_path / "model.safetensors").write_bytes(bytes(range(256)) * 40_000)
-    for path in () if saved_since else tmp_path.iterdir():
-        os.utime(path, (0, 0))
-    # As the first release computed it.
-    sampled = "911238285847cf935bf11d58c5471ecfd54c6fb814aa1bf1cd622574fa943cca"
-    model = {"name": str(tmp_path), "revision": None, "fingerprint": sampled}
-    theirs = load_run(FORMAT_1).record | {"models": [model], "started": "2020-01-01T00:00:00+00:00"}
-    ours = theirs | {
-        "models": [model | {"fingerprint": identity.fingerprint(tmp_path)}],
-        "tokens": "",
-    }
-    if saved_since:
-        with pytest.raises(InputError, match="was saved after"):
-            first_release.update_fingerprints(tmp_path, theirs)
-    else:
-        with collected_notices() as notices:
-            first_release.update_fingerprints(tmp_path, theirs)
-        identity.refuse_another(tmp_path, theirs, ours)
-        assert "copied or touched" in notices[0]
 
 
 def test_the_first_releases_forced_space_is_not_mixed_with_todays_spacing(settings, tmp_path):

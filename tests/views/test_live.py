@@ -10,13 +10,13 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import torch
-from lpakit.runs.reference import stored
 from lpakit.views.lessons import edits_and_ripples, gradient_alignment, reading_the_cosine
 
 from lpakit import GradientProbe, explore, load_pairs
 from lpakit.editing import applied
 from lpakit.errors import TooLarge, notice
 from lpakit.models import memory
+from lpakit.studies import stored
 from lpakit.views import in_parts, live, per_model
 from lpakit.views.live import ModelChooser
 from tests.tiny import PAIRS, saved, tiny_model

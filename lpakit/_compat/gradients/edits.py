@@ -1,5 +1,0 @@
-"""Keeps three names importable from here. Their home is `lpakit.editing`."""
-
-from lpakit.editing import edited, ripples, solve_steps
-
-__all__ = ["edited", "ripples", "solve_steps"]

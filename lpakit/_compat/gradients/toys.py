@@ -1,3 +1,0 @@
-"""The old address of the toy models."""
-
-from lpakit.toys.networks import *

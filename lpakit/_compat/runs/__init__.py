@@ -1,1 +1,0 @@
-"""Old addresses in `lpakit.runs`."""

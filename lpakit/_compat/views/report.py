@@ -1,3 +1,0 @@
-"""The old address of the report's sections."""
-
-from lpakit.reports.sections import *

@@ -1,3 +1,0 @@
-"""The old address of `table`."""
-
-from lpakit.reports.page import Table as table
