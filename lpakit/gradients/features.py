@@ -1,7 +1,7 @@
 """Each query's gradient, by the quickest of three ways that is exact for the model as it is."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import torch
@@ -18,15 +18,21 @@ from lpakit.models.temporary import detached, replaced_weights
 
 
 def features_of(
-    anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None
+    anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None, live: bool = False
 ) -> tuple[Tensor, Features]:
-    """Each query's score, [query], and its gradient for every measured weight."""
-    if anatomy.options.method == "autograd" or any(len(span.inputs) > LONG for span in spans):
+    """Each query's score, [query], and its gradient for every measured weight.
+
+    With `live`, autograd can differentiate the gradients in the model's weights.
+    """
+    whole = anatomy.options.method == "autograd" or any(len(span.inputs) > LONG for span in spans)
+    if whole and not live:
         return autograd_features(anatomy, spans)
     if not anatomy.unbatched_reason:
-        scores, uses = batch_uses(anatomy, spans, hidden)
+        scores, uses = batch_uses(anatomy, spans, hidden, live)
         return scores, {weight: _joined(weight, uses[weight]) for weight in anatomy.weights}
-    each, recorded, rests = zip(*(unbatched_uses(anatomy, span) for span in spans), strict=True)
+    each, recorded, rests = zip(
+        *(unbatched_uses(anatomy, span, live) for span in spans), strict=True
+    )
     features = {weight: _stacked(weight, recorded, rests) for weight in anatomy.weights}
     return torch.cat(each), features
 
@@ -46,29 +52,31 @@ def autograd_features(anatomy: Anatomy, spans: Sequence[Span]) -> tuple[Tensor, 
 
 
 def batch_uses(
-    anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None
+    anatomy: Anatomy, spans: Sequence[Span], hidden: Tensor | None, live: bool = False
 ) -> tuple[Tensor, Uses]:
     """The fast path: one backward pass for a whole batch.
 
     Queries in a batch never meet, so the gradient of the summed scores at a token is that
     query's own.
     """
-    recorder = Recorder(anatomy.weights, len(spans))
+    recorder = Recorder(anatomy.weights, len(spans), live=live)
     with recorder, recorder.other_layers():
         scores = score(anatomy, spans, hidden)
     uses, _ = recorder.backward(scores, [])
     return scores.detach(), uses
 
 
-def unbatched_uses(anatomy: Anatomy, span: Span) -> tuple[Tensor, Uses, dict[Weight, Tensor]]:
+def unbatched_uses(
+    anatomy: Anatomy, span: Span, live: bool = False
+) -> tuple[Tensor, Uses, dict[Weight, Tensor]]:
     """One query's score, its linear products as factors, and the rest of its gradient whole.
 
     The recorder hides from autograd each use that it sees. So the two parts add up to the
     gradient, whatever the model does.
     """
-    with _leaves(anatomy, 0) as leaves:
+    with _leaves(anatomy, 0, live) as leaves:
         unhooked = [weight for weight in anatomy.weights if not weight.value._backward_hooks]
-        with Recorder(unhooked, 1, guarded=True) as recorder:
+        with Recorder(unhooked, 1, guarded=True, live=live) as recorder:
             own = score(anatomy, [span])
         uses, rest = recorder.backward(own, leaves)
     found = zip(anatomy.weights, rest, strict=True)
@@ -76,15 +84,21 @@ def unbatched_uses(anatomy: Anatomy, span: Span) -> tuple[Tensor, Uses, dict[Wei
 
 
 @contextmanager
-def _leaves(anatomy: Anatomy, gradients: int) -> Iterator[list[Tensor]]:
-    """Stand-ins that share the measured weights' memory, and alone ask for a gradient."""
+def _leaves(anatomy: Anatomy, gradients: int, live: bool = False) -> Iterator[list[Tensor]]:
+    """Stand-ins that share the measured weights' memory, and alone ask for a gradient.
+
+    With `live`, the model's own weights keep asking, and each stand-in leads on to its original.
+    """
     needed = sum(w.value.nbytes * (gradients + w.value.is_meta) for w in anatomy.weights)
     memory.require(needed, anatomy.device, "Plain autograd", "Measure fewer layers.")
-    leaves = {weight: weight.read().detach().requires_grad_() for weight in anatomy.weights}
-    for weight, leaf in leaves.items():
+    leaves = {}
+    for weight in anatomy.weights:
+        original = weight.read()
+        leaves[weight] = leaf = (original[...] if live else original.detach()).requires_grad_()
+        vars(leaf)["original"] = original
         for hook in (weight.value._backward_hooks or {}).values():
             leaf.register_hook(hook)
-    with detached(anatomy.model), replaced_weights(leaves):
+    with nullcontext() if live else detached(anatomy.model), replaced_weights(leaves):
         yield list(leaves.values())
 
 

@@ -17,6 +17,8 @@ from torch.overrides import TorchFunctionMode
 class OneDNNLinears(TorchFunctionMode):
     """For a `with` block that needs gradients of activations at most, and never of a parameter."""
 
+    live = False  # whether parameters need their gradients after all
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
@@ -30,7 +32,7 @@ class OneDNNLinears(TorchFunctionMode):
     def linear(
         self, input: Tensor, weight: Tensor, bias: Tensor | None = None, transposed: bool = False
     ) -> Tensor:
-        wanted = weight.requires_grad and not isinstance(weight, nn.Parameter)
+        wanted = weight.requires_grad and (self.live or not isinstance(weight, nn.Parameter))
         matrix = weight.T if transposed else weight
         if wanted or not (_fits(input) and _fits(matrix) and works()):
             return F.linear(input, matrix, bias)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor, nn
 
 from lpakit.arguments import one_of, whole_number
 from lpakit.errors import InputError, notice
-from lpakit.gradients import metric, tables
+from lpakit.gradients import metric, tables, training
 from lpakit.gradients.batches import Group, T, Work, batches, default_budget
 from lpakit.gradients.features import features_of
 from lpakit.gradients.onednn import OneDNNLinears
@@ -113,18 +114,35 @@ class GradientProbe:
         grams, _ = self._pair_grams(pairs, [self.options.metric])
         return tables.by_module(pairs, grams[self.options.metric])
 
-    def gram(self, queries: Iterable[Completion]) -> np.ndarray:
-        """All inner products of the queries' features, in the probe's metric: [query, query]."""
-        spans = self.encoder.queries(queries)
-        return self._products(spans, spans)[0]
+    def differentiable_cosine(self, pairs: pd.DataFrame) -> Tensor:
+        """The cosines of `measure`, as a tensor that autograd can differentiate: [pair].
+
+        Its gradient reaches every weight that asks for one, whether that weight is measured or
+        not. The second moments of the whitened metric count as constants.
+        """
+        groups = self.encoder.pairs(pairs)
+        if not groups:
+            raise InputError("There are no pairs, so a loss would be empty. Give at least one.")
+        measured = self.anatomy
+        anatomy = training.for_training(measured)
+        work = partial(training.live_cosines, self._metric(measured, self.options.metric))
+        with float32_eval(anatomy):
+            numbers, found = zip(*self.batches(anatomy, groups, work), strict=True)
+        cosines = torch.cat(found)[np.argsort(np.concatenate(numbers))].float()
+        _mention_undefined("Rows", pairs.index[cosines.isnan().numpy()])
+        return cosines.to(anatomy.device)
+
+    def gram(
+        self, queries: Iterable[Completion], against: Iterable[Completion] | None = None
+    ) -> np.ndarray:
+        """The inner product of each query's feature with each of `against`, or else with each."""
+        return self._products(queries, against)[0]
 
     def cosines(
         self, queries: Iterable[Completion], against: Iterable[Completion] | None = None
     ) -> np.ndarray:
         """The cosine of each query with each of `against`, or else with each query."""
-        spans = self.encoder.queries(queries)
-        others = spans if against is None else self.encoder.queries(against)
-        dots, first, second = self._products(spans, others)
+        dots, first, second = self._products(queries, against)
         _mention_undefined("Queries", np.flatnonzero(~(first > 0)))
         if against is not None:
             _mention_undefined("Of the others, queries", np.flatnonzero(~(second > 0)))
@@ -189,7 +207,11 @@ class GradientProbe:
         whiteners = metric.moments(anatomy, self.tokenizer, metric.whitener)
         return partial(metric.whitened, whiteners=whiteners)
 
-    def _products(self, rows: list[Span], columns: list[Span]) -> tuple[np.ndarray, ...]:
+    def _products(
+        self, queries: Iterable[Completion], against: Iterable[Completion] | None
+    ) -> tuple[np.ndarray, ...]:
+        rows = self.encoder.queries(queries)
+        columns = rows if against is None else self.encoder.queries(against)
         anatomy = self.anatomy
         in_metric = self._metric(anatomy, self.options.metric)
 

@@ -82,7 +82,7 @@ def token_terms(left: Factored, right: Factored, groups: int = 1) -> Tensor:
 
     def dots(x: Tensor, y: Tensor) -> Tensor:
         x, y = x.reshape(groups, -1, x.shape[-1]), y.reshape(groups, -1, y.shape[-1])
-        return _wide_matmul(x, None if left is right else y)
+        return _wide_matmul(x, y, left is right)
 
     terms = dots(left.a, right.a) * dots(left.g, right.g)
     if left.expert is not None and right.expert is not None:
@@ -91,11 +91,11 @@ def token_terms(left: Factored, right: Factored, groups: int = 1) -> Tensor:
     return terms
 
 
-def _wide_matmul(x: Tensor, y: Tensor | None) -> Tensor:
-    """x @ yᵀ, or x @ xᵀ, in float64: a float32 sum over a vocabulary loses its small terms."""
+def _wide_matmul(x: Tensor, y: Tensor, same: bool) -> Tensor:
+    """x @ yᵀ in float64: a float32 sum over a vocabulary loses its small terms."""
     step = max(256, CHUNK * x.shape[-1] // x.numel()) * (64 if x.is_cuda else 1)
     total: Any = 0
-    for start in range(0, x.shape[-1], step):
-        piece = wide(x[..., start : start + step])
-        total += piece @ (piece if y is None else wide(y[..., start : start + step])).mT
+    for ours, theirs in zip(x.split(step, -1), y.split(step, -1), strict=True):
+        piece = wide(ours)
+        total += piece @ (piece if same else wide(theirs)).mT
     return total

@@ -22,13 +22,16 @@ Uses = dict[Weight, list[Factored]]
 class Recorder(OneDNNLinears):
     """Within its `with` block, it sees every linear product by one of `weights`.
 
-    With `guarded`, other code may write to a product's input and output afterwards.
+    With `guarded`, other code may write to a product's input and output afterwards. With `live`,
+    autograd can differentiate the factors in the model's weights.
     """
 
-    def __init__(self, weights: Iterable[Weight], queries: int, guarded: bool = False) -> None:
+    def __init__(
+        self, weights: Iterable[Weight], queries: int, guarded: bool = False, live: bool = False
+    ) -> None:
         super().__init__()
         self.weights = {id(weight.value): weight for weight in weights}
-        self.queries, self.guarded = queries, guarded
+        self.queries, self.guarded, self.live = queries, guarded, live
         # An output, and how to make a weight's factors once the gradient of that output is known.
         self.seen: list[tuple[Weight, Tensor, Callable[[Tensor], Factored]]] = []
 
@@ -43,14 +46,14 @@ class Recorder(OneDNNLinears):
             return super().linear(input, weight, bias, transposed)
         if matrix:
             self.reads(matrix, input)
-            weight = weight.detach()
+            weight = self._cut(weight)
         if offset and bias is not None:
-            bias = bias.detach()
+            bias = self._cut(bias)
         output = super().linear(input, weight, bias, transposed)
         if not output.requires_grad:
             output.requires_grad_()
         if matrix:
-            a = self._tokens(input.detach().clone() if self.guarded else input.detach())
+            a = self._tokens(self._cut(input.clone() if self.guarded else input))
             self.seen.append((matrix, output, partial(self._factored, a, None, transposed)))
         if offset:
             self.seen.append((offset, output, self._vector))
@@ -83,13 +86,19 @@ class Recorder(OneDNNLinears):
         wanted = [*leaves, *(output for _, output, _ in self.seen)]
         grads: Sequence[Any] = [None] * len(wanted)
         if wanted and scores.requires_grad:
-            grads = torch.autograd.grad(scores, wanted, torch.ones_like(scores), allow_unused=True)
+            grads = torch.autograd.grad(
+                scores, wanted, torch.ones_like(scores), create_graph=self.live, allow_unused=True
+            )
         uses: Uses = {}
         for (weight, _, factor), grad in zip(self.seen, grads[len(leaves) :], strict=True):
             if grad is not None:
                 uses.setdefault(weight, []).append(factor(grad))
         self.seen.clear()
         return uses, grads[: len(leaves)]
+
+    def _cut(self, tensor: Tensor) -> Tensor:
+        """The same values, from which no gradient reaches a stand-in for a measured weight."""
+        return vars(tensor).get("original", tensor) if self.live else tensor.detach()
 
     def _factored(self, a: Tensor, expert: Tensor | None, transposed: bool, g: Tensor) -> Factored:
         return Factored(a, self._tokens(g), expert, transposed)
@@ -106,7 +115,7 @@ class Recorder(OneDNNLinears):
     def _norm(
         self, weights: dict[str, Weight], norm: nn.Module, args: tuple, output: Tensor
     ) -> None:
-        x = args[0].detach().to(output.device)
+        x = self._cut(args[0]).to(output.device)
 
         def factor(attribute: str, g: Tensor) -> Factored:
             g = g if attribute == "bias" else g * _normalized(norm, x)
@@ -137,13 +146,13 @@ class Recorder(OneDNNLinears):
         numbers, counts = (values.tolist() for values in expert.unique(return_counts=True))
 
         def linear(name: str, input: Tensor) -> Tensor:
-            stack = streaming.read(module, name).detach()
+            stack = self._cut(streaming.read(module, name))
             parts = zip(numbers, input[order].split(counts), strict=True)
             by_expert = torch.cat([F.linear(rows, stack[number]) for number, rows in parts])
             output = by_expert[order.argsort()]
             if name in weights:
                 self.reads(weights[name], input)
-                a, routes = self._tokens(input.detach()), expert.view(self.queries, -1)
+                a, routes = self._tokens(self._cut(input)), expert.view(self.queries, -1)
                 self.seen.append((weights[name], output, partial(self._factored, a, routes, False)))
             return output
 
