@@ -1,20 +1,27 @@
 """Figures of measured gradients: one angle, many cosines, an edit's ripples and a report card."""
 
 from collections.abc import Mapping
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from lpakit.plot.charts import bars, checks, histogram
-from lpakit.plot.layout import column, drawing, row, sketch
-from lpakit.plot.marks import arrows, circle, labels, line, markers
+from lpakit.catalogue import short_name
+from lpakit.plot.charts import bars, checks
+from lpakit.plot.layout import column, drawing, panel, row, sketch
+from lpakit.plot.marks import Spec, arrows, circle, labels, line, markers
 from lpakit.plot.tables import grid, message
-from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, PINK, SKY, counted, signed
+from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, counted, percent, plain, signed
 
-SHOULD = {"should rise": BLUE, "should fall": ORANGE, "should stay": PINK}
+BARS = 40  # of a histogram, so that each is 0.05 wide
+IDEALS = {"negation": {"logic asks for −1": -1}, "converse": {"logic asks for +1": 1}}
+# A query's colour, its label, and the part of the axis in which logic asks its bar to end.
+SHOULD = {
+    "should rise": (BLUE, "should rise →", 0, 1),
+    "should fall": (ORANGE, "← should fall", -1, 0),
+    "should stay": (GREY, "should stay", -0.03, 0.03),
+}
 SYMMETRIES = {
     ("odd", "even"): "SLP: NOT flips it,\nconverse keeps it",
     ("odd", "odd"): "NOT flips it,\nconverse flips it",
@@ -24,65 +31,142 @@ SYMMETRIES = {
 
 
 def angle(cosine: float, *, title: str = "The two gradients") -> Figure:
-    """A fact's and its negation's gradient as unit arrows, and where Definition 2 wants them."""
+    """A fact's and its negation's gradient as unit arrows, and where logic wants the second."""
     if np.isnan(cosine):
         return message("A gradient is zero or not finite, so there is no angle.", title=title)
     turn = np.arccos(np.clip(cosine, -1, 1))
     [tip] = circle(turn)
+    wedge = [(0, 0), *0.45 * circle(np.linspace(0, turn, 30))]
     traces = [
-        line(circle(np.linspace(0, np.pi, 40)), FAINT, 1),
-        line([(0, 0), (-1, 0)], GREEN, 2, "dash"),
-        arrows([((0, 0), (1, 0))], BLUE, 3),
-        arrows([((0, 0), tip)], ORANGE, 3),
-        labels([(0.6, -0.15)], ["fact"], BLUE),
-        labels([tip * (1.3, 1.1) + (0, 0.12)], ["negation"], ORANGE),
-        labels([(-0.6, -0.15)], ["Definition 2"], GREEN),
+        line(wedge, width=0, fill="toself", fillcolor=FAINT),
+        arrows([((0, 0), (-1, 0))], GREEN, 2, dash="dash"),
+        arrows([((0, 0), (1, 0))], BLUE, 4),
+        arrows([((0, 0), tip)], ORANGE, 4),
+        labels([(0.85, -0.13)], ["fact"], BLUE),
+        labels([tip * (0.85, 1) + (0, 0.14)], ["negation"], ORANGE),
+        labels([(-0.55, -0.13)], ["logic asks for this"], GREEN),
     ]
-    heading = f"{title}: cosine {signed(cosine, 3)}, {np.degrees(turn):.0f}° apart"
-    return sketch(traces, heading, (-1.6, 1.7), (-0.3, 1.35), square=True, height=280)
+    heading = f"{title}: {np.degrees(turn):.0f}° apart, cosine {signed(cosine)}"
+    return sketch(traces, heading, (-1.15, 1.15), (-0.25, 1.22), square=True, height=300)
 
 
 @drawing
 def pair(result: pd.Series, *, title: str = "") -> Figure:
-    """One row of `probe.measure`: each target's probability, and the angle of the gradients."""
-    percents = 100 * np.exp(pd.Series({"fact": result.logprob, "negation": result.negated_logprob}))
+    """One row of `probe.measure`: the angle of the gradients, and each target's probability."""
+    chances = np.exp(pd.Series({"fact": result.logprob, "negation": result.negated_logprob}))
     scores = bars(
-        percents,
+        100 * chances,
         title="The probability of the target",
         x_title="percent",
         colours={"negation": ORANGE},
     )
-    scores.data[0].text = [f"{each:.2g}%" if each < 10 else f"{each:.0f}%" for each in percents]
-    return row(scores, angle(result.cosine), title=title, widths=[1, 1.5])
+    scores.data[0].text = [percent(each) for each in chances]
+    return row(angle(result.cosine), scores, title=title, widths=[1.7, 1], height=300)
 
 
-def cosine_histogram(cosines: pd.Series, guides: Mapping[str, float], **titles: Any) -> Figure:
-    """Figure 2 of the paper. A guide at −1 or +1 marks an ideal, and is green."""
-    others = cycle([GREY, ORANGE, PINK, SKY])
-    colours = {name: GREEN if abs(x) == 1 else next(others) for name, x in guides.items()}
-    edges = np.linspace(-1, 1, 81)
-    return histogram(
-        cosines, edges=edges, guides=guides, colours=colours, y_title="pairs", **titles
-    )
+def cosine_histogram(
+    cosines: pd.Series,
+    guides: Mapping[str, float],
+    *,
+    chosen: float | None = None,
+    title: str = "",
+    x_title: str = "cosine of the two gradients",
+    tall: int = 210,
+) -> Figure:
+    """Figure 2 of the paper, whose highest bar is `tall` pixels high.
+
+    A guide at −1 or +1 is what logic asks, and is a green line. Any other is a pointer above the
+    bars, so that it hides none. The bar that holds the cosine `chosen` is orange.
+    """
+    counts = np.bincount(_bar_of(cosines.dropna()), minlength=BARS)
+    highest = max(counts.max(), 1)
+    step = highest * 20 / tall  # each guide's name has a line of its own
+    top = highest + step * (len(guides) + 0.7)
+    middles = (2 * np.arange(BARS) + 1) / BARS - 1
+    colours = [ORANGE if chosen is not None and in_bar(x, chosen) else BLUE for x in middles]
+    bar = {"type": "bar", "x": middles, "y": counts, "width": 1.85 / BARS, "hoverinfo": "y"}
+    traces: list[Spec] = [bar | {"marker": {"color": colours}}]
+    ideals_first = sorted(guides.items(), key=lambda guide: abs(guide[1]) != 1)
+    for number, (name, x) in enumerate(ideals_first):
+        y = top - step * (number + 0.6)
+        colour = GREEN if abs(x) == 1 and not name.startswith("mean") else GREY
+        if colour == GREEN:
+            traces.append(line([(x, 0), (x, top)], GREEN, 4))
+        else:
+            traces.append(markers([x], [y], GREY, "triangle-down", hoverinfo="x"))
+        place, side = (x - 0.035, "middle left") if x > 0 else (x + 0.035, "middle right")
+        traces.append(labels([(place, y)], [plain(name)], colour, textposition=side))
+    across = {
+        "title": {"text": plain(x_title)},
+        "range": [-1.1, 1.1],
+        "tickvals": [-1, -0.5, 0, 0.5, 1],
+        "ticktext": ["−1<br>opposite", "−0.5", "0", "+0.5", "+1<br>aligned"],
+        "tickangle": 0,
+        "showgrid": False,
+        "zeroline": False,
+    }
+    up = {"title": {"text": "pairs"}, "range": [0, top], "tickvals": [0, highest]}
+    return panel(traces, title, across, up, height=tall + 20 * len(guides) + 130)
+
+
+def in_bar(cosines: Any, chosen: float) -> Any:
+    """Which cosines lie in the same bar of a histogram as the cosine `chosen`.
+
+    >>> in_bar(np.array([0.84, 0.86, 0.89, np.nan]), 0.875).tolist()
+    [False, True, True, False]
+    """
+    return np.isfinite(cosines) & (_bar_of(np.nan_to_num(cosines)) == _bar_of(chosen))
+
+
+def _bar_of(cosines: Any) -> Any:
+    return np.clip((np.asarray(cosines, float) + 1) * BARS / 2, 0, BARS - 1).astype(int)
 
 
 @drawing
 def alignment(
-    results: pd.DataFrame, guides: Mapping[str, float] | None = None, *, title: str = ""
+    results: pd.DataFrame,
+    guides: Mapping[str, float] | None = None,
+    *,
+    chosen: float | None = None,
+    title: str = "",
 ) -> Figure:
-    """A histogram of the cosines for each condition in a table. Negations get the `guides`."""
-    kinds = results.get("condition", pd.Series("negation", results.index)).fillna("no condition")
+    """A histogram of the cosines for each model and condition in a table.
+
+    Negations get the `guides`. A bar is 0.05 wide, and that of the cosine `chosen` is orange.
+    """
+    groups = _by_model_and_condition(results)
+    several_models = len({model for model, _ in groups}) > 1
     panels = []
-    for kind, cosines in results.cosine.groupby(kinds.to_numpy(), sort=False):
-        marks = {"the mean here": cosines.mean()}
-        if kind == "negation":
-            marks |= guides or {}
-        heading = f"{kind}: {counted(cosines.count(), 'pair')}, mean {signed(cosines.mean())}"
-        if cosines.hasnans:
-            heading += f", and {cosines.isna().sum()} without a cosine"
-        x_title = "cosine of the two gradients"
-        panels.append(cosine_histogram(cosines, marks, title=heading, x_title=x_title))
-    return column(*panels, title=title, height=380 if len(panels) == 1 else 230)
+    for (model, kind), cosines in groups.items():
+        marks = dict(guides or {}) if kind == "negation" else {}
+        if -1 not in marks.values():
+            marks |= IDEALS.get(kind, {})
+        if cosines.count():
+            marks[f"mean here: {signed(cosines.mean())}"] = cosines.mean()
+        names = [short_name(model)] if several_models else []
+        if {kind for _, kind in groups} != {"negation"}:
+            names.append(kind)
+        heading = ": ".join([*names, _signs(cosines)])
+        tall = 210 if len(groups) == 1 else 110
+        panels.append(cosine_histogram(cosines, marks, chosen=chosen, title=heading, tall=tall))
+    for above in panels[:-1]:
+        above.layout.xaxis.title.text = ""
+    return panels[0] if len(panels) == 1 and not title else column(*panels, title=title)
+
+
+def _by_model_and_condition(results: pd.DataFrame) -> dict[Any, pd.Series]:
+    usual = {"model": "", "condition": "negation"}
+    rows = results.assign(**{name: value for name, value in usual.items() if name not in results})
+    rows = rows.fillna({"model": "no model", "condition": "no condition"})
+    return dict(list(rows.groupby(list(usual), sort=False).cosine))
+
+
+def _signs(cosines: pd.Series) -> str:
+    """Which sign most of the cosines have, in words."""
+    up, down = (cosines > 0).sum(), (cosines < 0).sum()
+    sign = "positive" if up >= down else "negative"
+    words = f"The cosine is {sign} in {max(up, down):,} of {counted(cosines.count(), 'pair')}"
+    return words + (f" ({cosines.isna().sum()} more without a cosine)" if cosines.hasnans else "")
 
 
 @drawing
@@ -104,30 +188,54 @@ def module_map(parts: pd.DataFrame, *, title: str = "") -> Figure:
 
 @drawing
 def ripples(
-    rows: pd.DataFrame, should: Mapping[str, str] | None = None, *, title: str = ""
+    rows: pd.DataFrame,
+    should: Mapping[str, str] | None = None,
+    *,
+    title: str = "",
+    x_title: str = "change in the score",
 ) -> Figure:
-    """A bar for each query's `actual` change, and a diamond for its `predicted` one.
+    """A bar for each query's `actual` change, and a diamond for its `predicted` one, if given.
 
-    `should` colours a query, by its name, as "should rise", "should fall" or "should stay". A row
-    with a number in the column `asked` is marked as given to the solver.
+    `should` says of a query, by its name, "should rise", "should fall" or "should stay", and that
+    part of its row is green. A row with a number in the column `asked` is marked as given to the
+    solver. The columns `low` and `high` draw an interval.
     """
-    kinds = [(should or {}).get(name, "actual") for name in rows["query"]]
+    kinds = [(should or {}).get(name, "") for name in rows["query"]]
     names = rows["query"].astype(str)
     if "asked" in rows:
         names = names.where(rows.asked.isna(), names + " (given)")
-    reach = 1.1 * np.nanmax(np.abs(rows[["actual", "predicted"]].to_numpy(float)), initial=1e-9)
+    numbers = rows.filter(["actual", "predicted", "low", "high"]).to_numpy(float)
+    reach = 1.25 * np.nanmax(np.abs(numbers), initial=1e-9)
     drawn = bars(
         rows.actual.set_axis(names),
-        predicted=list(rows.predicted),
+        predicted=list(rows.predicted) if "predicted" in rows else None,
         title=title,
-        x_title="change in the score",
+        x_title=x_title,
         limits=(-reach, reach),
     )
-    colours = [SHOULD.get(kind, SKY) for kind in kinds]
+    colours = [SHOULD.get(kind, (BLUE,))[0] for kind in kinds]
     drawn.data[0].update(marker_color=colours, opacity=1, showlegend=False, name=None)
-    for kind, colour in dict(zip(kinds, colours, strict=True)).items():  # the legend's entries
-        drawn.add_trace(markers([np.nan], [np.nan], colour, "square", name=kind))
+    if "low" in rows:
+        spread = {"array": rows.high - rows.actual, "arrayminus": rows.actual - rows.low}
+        drawn.data[0].update(error_x={**spread, "thickness": 1.5, "width": 3}, text=[])
+    for y, (kind, actual) in enumerate(zip(kinds, rows.actual, strict=True)):
+        if kind in SHOULD:
+            drawn.add_traces(
+                [each | {"showlegend": False} for each in _zone(kind, y, actual, reach)]
+            )
     return drawn
+
+
+def _zone(kind: str, y: int, actual: float, reach: float) -> list[Spec]:
+    """A green band where logic asks a row's bar to end, and its name, out of the bar's way."""
+    _, words, left, right = SHOULD[kind]
+    corners = [(left, -0.44), (right, -0.44), (right, 0.44), (left, 0.44)]
+    points = np.array(corners) * (reach, 1) + (0, y)
+    x, side = (-0.05, "left") if actual >= 0 else (0.05, "right")
+    return [
+        line(points, width=0, fill="toself", fillcolor="rgba(0,158,115,0.17)"),
+        labels([(x * reach, y)], [words], GREEN, textposition=f"middle {side}"),
+    ]
 
 
 @drawing
