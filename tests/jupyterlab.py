@@ -149,3 +149,25 @@ def redraw(explorer, seconds=60):
         )
         explorer.page.wait_for_timeout(100)
     assert not errors(explorer), errors(explorer)
+
+
+def pixel(explorer, x, y):
+    """Where a point of an explorer's first panel lies in the window."""
+    plot = explorer.locator(".js-plotly-plot:has(.subplot)").first
+    plot.scroll_into_view_if_needed()
+    return plot.evaluate(
+        """(plot, [x, y]) => {
+            const { xaxis, yaxis } = plot._fullLayout, { left, top } = plot.getBoundingClientRect();
+            return [left + xaxis._offset + xaxis.c2p(x), top + yaxis._offset + yaxis.c2p(y)];
+        }""",
+        [x, y],
+    )
+
+
+def drag(explorer, start, end, steps=5):
+    """Drag with the mouse from one point of the first panel to another."""
+    mouse, start, end = explorer.page.mouse, pixel(explorer, *start), pixel(explorer, *end)
+    mouse.move(*start)
+    mouse.down()
+    mouse.move(*end, steps=steps)
+    mouse.up()

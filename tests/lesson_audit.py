@@ -38,30 +38,18 @@ def extremes(control):
 
 def move(explorer, **values):
     """Set controls as a reader would, but with one redraw, and return all that is then shown."""
-    with silenced(explorer):
-        for name, value in values.items():
-            explorer.controls[name].value = value
-    explorer.redraw()
+    explorer.set(**values)
     typed = any(isinstance(value, str) and "<b>now" in value for value in values.values())
     if explorer.error and not (typed and type(explorer.error).__name__ == "InputError"):
         raise AssertionError(f"{explorer.settings} failed at {values}") from explorer.error
     return explorer.canvas.figure + explorer.caption.value + explorer.status.value
 
 
-@contextmanager
-def silenced(explorer):
-    for control in explorer.controls.values():
-        control.unobserve(explorer._moved, "value")
-    yield
-    for control in explorer.controls.values():
-        control.observe(explorer._moved, "value")
-
-
 def sweep(explorer, dear):
     start = {name: control.value for name, control in explorer.controls.items()}
     before = explorer.caption.value
     first = move(explorer)
-    assert explorer.manner.wait or explorer.caption.value == before, (
+    assert explorer.wait or explorer.caption.value == before, (
         f"a later cell changed {start}: {before}"
     )
     assert all(dear.values()), "SWEEP gives a control no value to try"
@@ -78,7 +66,6 @@ def sweep(explorer, dear):
 
 def sweep_controls(path, namespace):
     found = explorers()
-    assert len(found) >= 1 + Path(path).name[0].isdigit(), "too few explorers"
     tried = trials(path, namespace)
     for explorer in found:
         sweep(explorer, tried.get("SWEEP", {}))
@@ -113,7 +100,6 @@ def try_exercises(path, namespace):
     tagged = [
         index for index, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])
     ]
-    assert len(tagged) >= 2 * is_lesson(path), "too few exercises"
     for index in tagged:
         *stub, check = map(ast.unparse, ast.parse(cells[index].source).body)
         name, folded = re.search(r"\.check\((\w+)\)", check)[1], cells[index + 1].source

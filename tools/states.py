@@ -12,7 +12,7 @@ import numpy as np
 
 from lpakit.errors import InputError
 from lpakit.views import Explorer
-from tests.lesson_audit import explorers, silenced
+from tests.lesson_audit import explorers
 
 SECONDS_A_STATE = 0.15  # a slower explorer gets fewer states
 STILL = "A still picture. This figure needs {}, so its controls work only in JupyterLab."
@@ -64,7 +64,7 @@ def describe(explorer: Explorer, folder: Path, most: int) -> dict[str, Any]:
     drawn_for = f"Drawn for {explorer.settings}. " * bool(explorer.settings)
     if explorer.needs_model:
         return {"note": drawn_for + STILL.format("a live model")}
-    if explorer.manner.wait:  # every state would be a long run
+    if explorer.wait:  # every state would be a long run
         return {"note": drawn_for + STILL.format("a long computation")}
     if not all(options):
         return {"note": drawn_for + STILL.format("typed text")}
@@ -85,10 +85,8 @@ def describe(explorer: Explorer, folder: Path, most: int) -> dict[str, Any]:
         )
     folder.mkdir(parents=True)
     for number, state in enumerate(product(*grid)):
-        with silenced(explorer):
-            for control, values, index in zip(controls, options, state, strict=True):
-                control.value = values[index][1]
-        explorer.redraw()
+        chosen = zip(explorer.controls, options, state, strict=True)
+        explorer.set(**{name: values[index][1] for name, values, index in chosen})
         if explorer.error and not isinstance(explorer.error, InputError):
             raise explorer.error
         figure = "null" if explorer.error else explorer.canvas.figure

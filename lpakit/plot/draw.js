@@ -96,3 +96,52 @@ function keepDrawn(element, draw) {
   themes.observe(document.body, { attributes: true });
   return () => [sizes, themes].forEach((observer) => observer.disconnect());
 }
+
+// Calls `send([x, y])`, in the first panel's coordinates, at each "click" or all along a "drag", by mouse or finger.
+function onTouch(element, gesture, send) {
+  if (!gesture) return;
+  const within = (value, low, high) => Math.min(Math.max(value, low), high);
+  function place({ clientX, clientY }) {
+    const plot = element.querySelector(".js-plotly-plot:has(.cartesianlayer .subplot)");
+    const { xaxis, yaxis } = plot?._fullLayout ?? {};
+    if (!xaxis) return {};
+    const { left, top } = plot.getBoundingClientRect();
+    const [x, y] = [clientX - left - xaxis._offset, clientY - top - yaxis._offset];
+    const named = yaxis.ticktext?.length && !xaxis.tickvals; // a bar's name counts as its bar
+    const inside = (x >= 0 || named) && x <= xaxis._length && y >= 0 && y <= yaxis._length;
+    const at = (axis, pixel) => {
+      const value = axis.p2c(within(pixel, 0, axis._length));
+      return axis.type === "category" ? Math.round(value) : value;
+    };
+    return { inside, point: [at(xaxis, x), at(yaxis, y)] };
+  }
+  let start = null;
+  const cursor = (event) => {
+    const shape = gesture === "click" ? "pointer" : start ? "grabbing" : "grab";
+    const shown = start || place(event).inside ? shape : "";
+    for (const each of [element, ...element.querySelectorAll(".nsewdrag")]) each.style.cursor = shown;
+  };
+  element.addEventListener("pointerdown", (event) => {
+    const { inside, point } = place(event);
+    if (!inside || event.button) return;
+    start = event;
+    element.setPointerCapture(event.pointerId);
+    cursor(event);
+    if (gesture === "drag") send(point);
+  });
+  element.addEventListener("pointermove", (event) => {
+    cursor(event);
+    const { point } = place(event);
+    if (start && point && gesture === "drag") send(point);
+  });
+  element.addEventListener("pointerup", (event) => {
+    const still = start && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < 10;
+    if (still && gesture === "click") send(place(start).point);
+    start = null;
+    cursor(event);
+  });
+  element.addEventListener("pointercancel", () => (start = null));
+  // A finger that drags does not scroll the page, and a mouse that drags selects no text.
+  const hold = (event) => start && gesture === "drag" && event.preventDefault();
+  for (const kind of ["touchstart", "mousedown"]) element.addEventListener(kind, hold, { capture: true, passive: false });
+}

@@ -1,5 +1,6 @@
 // Shows an explorer's figure, through plot/draw.js. All canvases of a page share one copy of plotly.js.
 async function loadPlotly(model) {
+  window.addEventListener("keydown", keepKey, true);
   const library = await model.widget_manager.get_model(model.get("library"));
   // On a page with require.js, plotly 5 would hand itself to `define`, and set no global.
   const source = ["let define;", library.get("value")];
@@ -7,6 +8,12 @@ async function loadPlotly(model) {
   await import(url);
   URL.revokeObjectURL(url);
   return globalThis.Plotly;
+}
+
+// JupyterLab would take Enter, the arrows and the letters from a menu or a button, as its shortcuts.
+function keepKey({ target, shiftKey, ctrlKey, metaKey }) {
+  if (!target.closest?.(".lpakit-explorer, .lpakit-widget")) return;
+  target.toggleAttribute("data-lm-suppress-shortcuts", !(shiftKey || ctrlKey || metaKey));
 }
 
 async function render({ model, el }) {
@@ -24,14 +31,25 @@ async function render({ model, el }) {
     const gone = !carrier.comm_live || kernel?.isDisposed || kernel?.status === "dead";
     el.closest(".lpakit-widget")?.classList.toggle("jupyter-widgets-disconnected", Boolean(gone));
   }, 1000);
-  // The Stop button of working.py. It shows only where the page can reach the kernel.
-  const interrupt = ({ target }) => {
-    if (target.matches(".lpakit-stop") && target.closest(".lpakit-explorer")?.contains(el)) kernel?.interrupt();
+  // A drag carries the time, so that the same point counts as a change the second time too.
+  onTouch(plot, model.get("gesture"), (point) => {
+    if (model.get("gesture") === "click") return model.send({ point });
+    model.set("dragged", [...point, Date.now()]);
+    model.save_changes();
+  });
+  // Stop shows only where the page can reach the kernel. A click that comes during the work, such
+  // as the second of a double click, would wait in the kernel's queue, and start the work again.
+  const press = (event) => {
+    const explorer = event.target.closest?.(".lpakit-explorer");
+    if (!explorer?.contains(el)) return;
+    if (event.target.closest(".lpakit-stop")) kernel?.interrupt();
+    const busy = event.detail > 1 || explorer.querySelector(".lpakit-working");
+    if (busy && event.target.closest(".mod-primary")) event.stopPropagation();
   };
   el.classList.toggle("lpakit-can-stop", Boolean(kernel));
-  document.addEventListener("pointerdown", interrupt); // a click is lost if the bar moves meanwhile
+  document.addEventListener("click", press, true);
   return () => {
-    document.removeEventListener("pointerdown", interrupt);
+    document.removeEventListener("click", press, true);
     clearInterval(watch);
     carrier.off("change:value", draw);
     stop();

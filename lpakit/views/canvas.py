@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from threading import Timer
@@ -48,14 +49,21 @@ class Canvas(anywidget.AnyWidget):
         .lpakit-stale { opacity: 0.25 }
         .lpakit-working { display: flex; align-items: center; gap: 12px }
         .lpakit-explorer .lpakit-stop { width: auto; flex: none; display: none }
-        .lpakit-explorer:has(.lpakit-can-stop) .lpakit-stop { display: block }
+        .lpakit-explorer:has(.lpakit-can-stop):has(.lpakit-working) .lpakit-stop { display: block }
+        .lpakit-explorer:has(.lpakit-working) .mod-primary { opacity: 0.4 }
     """
     library = traitlets.Unicode().tag(sync=True)
     carrier = traitlets.Unicode().tag(sync=True)
+    gesture = traitlets.Unicode().tag(sync=True)  # "click", "drag" or ""
+    # While the kernel works, ipywidgets keeps only a trait's last value. So drags never queue.
+    dragged = traitlets.Any().tag(sync=True)
 
-    def __init__(self) -> None:
+    def __init__(self, gesture: str, touch: Callable[[float, float], None]) -> None:
         self._carrier = widgets.Label('{"data": [], "layout": {"height": 10}}')
-        super().__init__(library=_library().model_id, carrier=self._carrier.model_id)
+        library, carrier = _library().model_id, self._carrier.model_id
+        super().__init__(library=library, carrier=carrier, gesture=gesture)
+        self.observe(lambda change: touch(*change.new[:2]), "dragged")
+        self.on_msg(lambda _, click, __: touch(*click["point"]))
 
     @property
     def figure(self) -> str:

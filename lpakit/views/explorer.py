@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from io import IOBase
 from typing import Any, TypeAlias
 
@@ -17,6 +16,7 @@ from lpakit.plot.theme import PLOTLY, as_json
 from lpakit.reports.words import alert, download_links, marked, paragraph
 from lpakit.views.canvas import Canvas, WithStill
 from lpakit.views.controls import SPACED, as_controls, setting
+from lpakit.views.touch import Touch, touched
 from lpakit.views.working import progress_in
 
 View: TypeAlias = go.Figure | tuple[go.Figure, str]
@@ -29,18 +29,18 @@ def explore(
     draw: Callable[..., View] | None = None,
     *,
     caption: Caption = None,
-    button: str | None = None,
-    wait: bool = False,
-    download: str | None = None,
     stored: Callable[[], Any] | None = None,
-    watch: Sequence[widgets.ValueWidget] = (),
-    **controls: Any,
+    **options_and_controls: Any,
 ) -> "Explorer":
     """Show `draw(compute(**values of the controls))`, and draw again whenever a control moves.
 
     Controls are written as for `ipywidgets.interact`, and start at `compute`'s defaults. A tuple
     is spread over the arguments of a `draw` or a `caption` that needs several. If `compute`
     yields, each result is drawn as it comes.
+
+    `click` or `drag` is a function of a point (x, y) in the figure's first panel. It returns a
+    dict of new values for some controls, or None. On an axis of rows or columns it gets an index.
+    Its further arguments, if named like controls, get their present values.
 
     With `button`, changes wait for a click. With `wait` the first drawing does too, and until then
     the result of `stored()` is shown, marked as stored. `download` names a CSV file that offers
@@ -53,8 +53,7 @@ def explore(
     def stand_in() -> go.Figure:
         return labelled(present(stored()), "Stored result, not live")  # type: ignore[misc]
 
-    manner = Manner(present, wait, download, stored and stand_in, watch)
-    return Explorer(compute, manner, button=button, **controls)
+    return Explorer(compute, present, stored and stand_in, **options_and_controls)
 
 
 def figure_of(
@@ -87,30 +86,17 @@ def each_result(results: Any) -> Iterator[Any]:
 
 
 def _called(function: Callable[..., Any], result: Any) -> Any:
+    """`function(result)`, or `function(*result)` for a tuple if it needs several arguments."""
+    arguments = (result,)
     try:
         inspect.signature(function).bind(result)
     except TypeError:
-        if isinstance(result, tuple):
-            return function(*result)
-    return function(result)
-
-
-@dataclass(frozen=True)
-class Manner:
-    """How an explorer treats its function. `explore` explains the fields."""
-
-    present: Callable[[Any], go.Figure] = figure_of
-    wait: bool = False
-    download: str | None = None
-    stored: Callable[[], go.Figure] | None = None
-    watch: Sequence[widgets.ValueWidget] = ()
+        arguments = result if isinstance(result, tuple) else arguments
+    return function(*arguments)
 
 
 class Explorer(WithStill):
-    """What `explore` returns: the `controls`, and the last `result`, `figure` and `error`.
-
-    Called directly, it takes one function that both computes and draws.
-    """
+    """What `explore` returns: the `controls`, and the last `result`, `figure` and `error`."""
 
     summary = "Explorer: run the notebook to get its figure and controls."
     needs_model = False
@@ -118,29 +104,40 @@ class Explorer(WithStill):
     def __init__(
         self,
         compute: Callable[..., Any],
-        manner: Manner = Manner(),
+        present: Callable[[Any], go.Figure],
+        stand_in: Callable[[], go.Figure] | None,
         /,
         *,
+        click: Touch = None,
+        drag: Touch = None,
         button: str | None = None,
+        wait: bool = False,
+        download: str | None = None,
+        watch: Sequence[widgets.ValueWidget] = (),
         **controls: Any,
     ) -> None:
-        if not isinstance(button or "", str) or not isinstance(manner.download or "", str):
+        if not isinstance(button or "", str) or not isinstance(download or "", str):
             raise InputError(
                 'Give button a label and download a file name, such as "Run" and "results.csv".'
             )
+        if click and drag:
+            raise InputError("Give click or drag, and not both. A drag answers a click too.")
         self.compute, self.controls = as_controls(compute, controls)
-        self.manner = manner
+        self.present, self.stand_in, self.on_touch = present, stand_in, click or drag
+        self.wait, self.download, self.watch = wait, download, watch
         self.result: Any = None
         self.error: BaseException | None = None
         self.settings = ""  # the controls' values for which the figure was drawn
-        self._filled = [each for each in self.controls.values() if not _is_blank(each)]
-        self._lay_out(button or ("Run" if manner.wait else None))
+        self._drawn_for = self.values
+        self._held = False
+        self.canvas = Canvas("click" if click else "drag" if drag else "", self.touch)
+        self._lay_out(button or ("Run" if wait else None))
         for control in self.controls.values():
             control.observe(self._moved, "value")
-        for control in manner.watch:
+        for control in watch:
             control.observe(self._outdated, "value")
 
-        if manner.wait:
+        if wait:
             self._show_stand_in()
             self._mark(paragraph(f"{self._invitation} to begin."))
         else:
@@ -152,7 +149,6 @@ class Explorer(WithStill):
             raise self.error
 
     def _lay_out(self, button: str | None) -> None:
-        self.canvas = Canvas()
         self.caption = widgets.HTML()
         self.status = widgets.HTML()
         self.links = widgets.HTML()
@@ -163,15 +159,41 @@ class Explorer(WithStill):
             self.button = widgets.Button(description=button, button_style="primary", layout=SPACED)
             self.button.on_click(self.redraw)
             row.append(self.button)
+        # A busy kernel hears no click, so canvas.js answers this button by interrupting the kernel.
+        stop = widgets.Button(description="Stop").add_class("lpakit-stop")
         self.picture = widgets.VBox([self.canvas, self.caption, self.links])
-        top = widgets.HBox(row, layout={"flex_flow": "row wrap"})
+        top = widgets.HBox([*row, stop], layout={"flex_flow": "row wrap"})
         self.widget = widgets.VBox([top, self.status, self.picture]).add_class("lpakit-explorer")
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The controls' present values, by name."""
+        return {name: control.value for name, control in self.controls.items()}
+
+    def set(self, /, **values: Any) -> None:
+        """Give several controls new values, and draw once."""
+        self._held = True
+        try:
+            for name, value in values.items():
+                self.controls[name].value = value
+        finally:
+            self._held = False
+        self.redraw()
+
+    def touch(self, x: float, y: float) -> None:
+        """Answer a click or a drag at a point of the first panel."""
+        try:
+            changes = touched(self.on_touch, self.figure, x, y, self.controls)
+            if changes:
+                self.set(**changes)
+        except Exception as error:
+            self.error = error
+            self._mark(alert(error))
 
     def redraw(self, _: object = None) -> None:
         """Draw for the controls' present values. An error is shown, as ipywidgets only logs it."""
         self.error, self.result, self.links.value = None, None, ""
-        values = {name: control.value for name, control in self.controls.items()}
-        inputs = [*self.manner.watch, *self.controls.values()]
+        inputs = [*self.watch, *self.controls.values()]
         settings = "; ".join(setting(each) for each in inputs if each.value is not None)
         slow = bool(self.button or self.needs_model)
         if slow:
@@ -179,33 +201,39 @@ class Explorer(WithStill):
         drawn = False
         try:
             with collected_notices() as notices, progress_in(self.status, slow):
-                for result in each_result(self.compute(**values)):
+                for result in each_result(self.compute(**self.values)):
                     self.result = result
-                    self._show(self.manner.present(result), notices)
-                    self.settings, drawn = settings, True
+                    self._show(self.present(result), notices)
+                    self.settings, self._drawn_for, drawn = settings, self.values, True
             if not drawn:
                 raise InputError("The function yielded nothing for these settings.")
             self._mark("")
         except (Exception, KeyboardInterrupt) as error:
             self.error = error
             self._explain(error, drawn)
-        if self.manner.download:
-            self.links.value = download_links(self.result, self.manner.download, self.settings)
+            if drawn:
+                self.settings += "; PARTIAL: stopped before the end"
+        if self.download:
+            self.links.value = download_links(self.result, self.download, self.settings)
         self.keep_still()
 
     def _explain(self, error: BaseException, drawn: bool) -> None:
         """Say why the work ended, and what the figure now shows."""
         cause = alert(error)
-        emptied = [each.description for each in self._filled if _is_blank(each)]
+        changed = [
+            control
+            for name, control in self.controls.items()
+            if control.value is not self._drawn_for[name]
+        ]
         if isinstance(error, KeyboardInterrupt):
             cause = marked("Stopped.", plot.ORANGE)
-        elif emptied and not isinstance(error, TooLarge):
-            # The error would speak of rows and lists, where the reader sees a box.
-            cause = alert(InputError(f"The box “{emptied[0]}” is empty. Fill it in."))
+        elif len(changed) == 1 and _is_blank(changed[0]) and not isinstance(error, TooLarge):
+            # The error speaks of rows and lists, where the reader has only emptied a box.
+            cause += paragraph(f"The box “{changed[0].description}” is empty.")
 
         if drawn:
             self._mark(cause + paragraph("The figure shows only what was finished."))
-        elif isinstance(error, TooLarge) and self.manner.stored:
+        elif isinstance(error, TooLarge) and self.stand_in:
             self._show_stand_in()
             self._mark(cause + paragraph("The figure shows a stored result instead."))
         else:
@@ -220,8 +248,8 @@ class Explorer(WithStill):
 
     def _show_stand_in(self) -> None:
         self.settings = ""
-        if self.manner.stored:
-            self._show(self.manner.stored())
+        if self.stand_in:
+            self._show(self.stand_in())
         else:
             self._show(plot.message(f"{self._invitation}, and the figure is drawn here."))
 
@@ -238,6 +266,8 @@ class Explorer(WithStill):
         return paragraph(f"The faded figure is from before ({self.settings}).")
 
     def _moved(self, change: Any) -> None:
+        if self._held:
+            return
         if self.button and not isinstance(change.new, IOBase):  # a file is as good as a click
             self._outdated(change)
         else:

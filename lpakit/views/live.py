@@ -19,7 +19,7 @@ from lpakit.options import Options
 from lpakit.reports.words import alert, paragraph
 from lpakit.views.canvas import WithStill
 from lpakit.views.controls import choice, textbox
-from lpakit.views.explorer import Caption, Explorer, Manner, View, each_result, figure_of, labelled
+from lpakit.views.explorer import Caption, Explorer, View, each_result, figure_of, labelled
 
 UNASKED = 600_000_000  # the largest download that starts without a second click
 LOAD, UNLOAD = "Load", "Unload it and load"
@@ -186,10 +186,8 @@ class ModelChooser(WithStill):
         stored: Callable[[], Any] | None = None,
         stored_model: str = SMALL,
         caption: Caption = None,
-        wait: bool = False,
-        download: str | None = None,
         watch: Sequence[widgets.ValueWidget] = (),
-        **controls: Any,
+        **options_and_controls: Any,
     ) -> Explorer | go.Figure:
         """`explore` for `compute(probe, **values)`, on the loaded model, which the title names.
 
@@ -213,18 +211,15 @@ class ModelChooser(WithStill):
             return plot.message("This figure needs a model. Load one at the top of the lesson.")
         _, *parameters = inspect.signature(compute).parameters.values()
         vars(on_the_model)["__signature__"] = inspect.Signature(parameters)
-        manner = Manner(present, wait, download, stored and stand_in, [self.loaded, *watch])
-        explorer = Explorer(on_the_model, manner, **controls)
+        explorer = Explorer(
+            on_the_model,
+            present,
+            stored and stand_in,
+            watch=[self.loaded, *watch],
+            **options_and_controls,
+        )
         explorer.needs_model = True
         return explorer
-
-    def explore(
-        self, draw: Callable[..., Any], stored: Callable[[], go.Figure], /, **controls: Any
-    ) -> Explorer | go.Figure:
-        """`live`, for one function that computes and draws, and a figure that names its model."""
-        if not self.probe:
-            return labelled(stored(), "Stored result, not live")
-        return self.live(draw, **controls)
 
     def still(self) -> dict[str, Any]:
         note = "Run this cell to load a model, or to choose another."

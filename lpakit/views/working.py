@@ -1,4 +1,4 @@
-"""What an explorer shows while it works: a bar of progress, and a button that stops the work."""
+"""What an explorer shows while it works: a bar of progress, and what it is doing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,6 @@ import ipywidgets as widgets
 
 from lpakit.reports.words import paragraph
 
-# A busy kernel hears no click, so canvas.js answers this button by interrupting the kernel.
-STOP = '<button class="jupyter-button widget-button lpakit-stop">Stop</button>'
 _status: ContextVar[widgets.HTML | None] = ContextVar("status", default=None)
 
 
@@ -19,7 +17,7 @@ def progress(text: str, share: float | None = None) -> None:
     if status:
         bar = "<progress>" if share is None else f'<progress value="{share:.2f}">'
         words = paragraph(f"Working… {text} Interrupting the kernel stops it.")
-        status.value = f'<div class="lpakit-working">{STOP}{bar}</progress>{words}</div>'
+        status.value = f'<div class="lpakit-working">{bar}</progress>{words}</div>'
 
 
 @contextmanager

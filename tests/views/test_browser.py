@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
@@ -249,3 +250,52 @@ def test_jupyterlab_keeps_its_token_and_listens_on_loopback_only(address):
     }
     with pytest.raises(HTTPError, match="403"):
         build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/api/contents")
+
+
+TOUCH = """
+import time
+from IPython.display import display
+from lpakit import explore, plot
+calls = []
+def arrow(x=0.5, y=0.5):
+    calls.append(time.sleep(0.2))
+    return {"tip": (x, y)}
+draw = lambda tip: (plot.row(plot.vectors(tip, reach=2), plot.bars([1])), f"{tip} in {len(calls)}.")
+span = (-1.5, 1.5, 0.1)
+display(explore(arrow, draw, drag=lambda x, y: {"x": x, "y": y}, x=span, y=span))
+grid = lambda cells: (plot.grid([[1, 2, 3], [4, 5, 6]]), f"[{cells}]")
+explore(grid, click=lambda x, y, cells: {"cells": f"{cells}{y}{x} "}, cells="")
+"""
+
+
+def test_a_mouse_and_a_finger_drag_and_click_and_drags_never_queue(course, address):
+    with jupyterlab.browser_page(height=1500, has_touch=True) as page:
+        run_cell(TOUCH, course, page, address)
+        plane, grid = (page.locator(".lpakit-explorer").nth(number) for number in (0, 1))
+        jupyterlab.drag(plane, (0.5, 0.5), (1, 0.3), steps=1)
+        expect(plane).to_contain_text("{'tip': (1.0, 0.3)} in 2.")
+        path = [jupyterlab.pixel(plane, x, 0.3) for x in (0.6, 0.2, -0.2, -0.6, -1)]
+        page.mouse.down()
+        plane.locator(".js-plotly-plot").first.evaluate(  # faster than the kernel can answer
+            """(plot, path) => path.forEach(([clientX, clientY]) => plot.dispatchEvent(
+                new PointerEvent("pointermove", { clientX, clientY, bubbles: true })))""",
+            path,
+        )
+        page.mouse.up()
+        expect(plane).to_contain_text("(-1.0, 0.3)")
+        assert int(re.search(r"in (\d+)\.", plane.inner_text())[1]) <= 4  # queued, they make 7
+        expect(plane.locator(".nsewdrag").first).to_have_css("cursor", "grab")
+        expect(plane.locator(".widget-readout").first).to_have_text("-1.00")
+
+        finger = page.context.new_cdp_session(page)
+        for kind, point in [("Start", (0, 0)), ("Move", (0, 0.5)), ("Move", (0, 1))]:
+            x, y = jupyterlab.pixel(plane, *point)
+            touch = {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y}]}
+            finger.send("Input.dispatchTouchEvent", touch)
+        finger.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        expect(plane).to_contain_text("(0.0, 1.0)")
+
+        page.mouse.dblclick(*jupyterlab.pixel(grid, 2.2, 0.8))
+        page.touchscreen.tap(*jupyterlab.pixel(grid, 0, 0))
+        expect(grid).to_contain_text("[12 12 00 ]")
+        jupyterlab.shut_down(page)

@@ -149,12 +149,70 @@ def test_an_emptied_box_is_named_as_the_reader_sees_it():
     assert "The box “new target” is empty" in explorer.status.value
 
 
-def test_work_behind_a_button_shows_its_progress_and_a_way_to_stop():
+def test_work_behind_a_button_shows_its_progress():
     def work():
         progress("Step 1 of 4.", 0.25)
         return explorer.status.value
 
     explorer = explore(work, wait=True)
     explorer.button.click()
-    assert all(part in explorer.result for part in ("Step 1 of 4", 'value="0.25"', "Stop"))
+    assert all(part in explorer.result for part in ("Step 1 of 4", 'value="0.25"'))
     assert not explorer.status.value
+
+
+def test_a_drag_sets_several_sliders_on_their_steps_with_one_redraw():
+    calls = []
+
+    def arrow(across=0.0, up=0):
+        calls.append((across, up))
+        return {"tip": (across, up)}
+
+    explorer = explore(
+        arrow,
+        plot.vectors,
+        drag=lambda x, y: {"across": x, "up": y},
+        across=(-1.0, 1.0, 0.1),
+        up=(-3, 3),
+    )
+    explorer.canvas.dragged = [0.27, 1.8, 0]
+    explorer.touch(0.31, 2.2)  # the same steps
+    explorer.touch(9, -9)
+    assert calls == [(0, 0), (0.3, 2), (1, -3)]
+
+
+def test_a_click_in_a_grid_gets_indices_and_the_present_value_of_a_control():
+    explorer = explore(
+        lambda cells: [[1, 2, 3], [4, 5, 6]],
+        click=lambda column, row, cells: {"cells": f"{cells}({row}, {column})"},
+        cells="",
+    )
+    explorer.touch(1.7, 0.4)
+    explorer.touch(-0.5, 1.5)
+    assert explorer.controls["cells"].value == "(0, 2)(1, 0)"
+
+
+@pytest.mark.parametrize(
+    ("click", "cause"),
+    [
+        (lambda x, y: {"lenght": x}, "these controls: length"),
+        (lambda x, y: x, "must return None, or a dict"),
+        (lambda x, y: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_a_faulty_click_function_is_explained(click, cause):
+    explorer = explore(paths, click=click, length=(0, 2))
+    explorer.touch(1, 1)
+    assert cause in explorer.status.value and explorer.result == (-1, 1)
+
+
+def test_an_error_in_a_drawing_of_several_arguments_stands_alone():
+    with pytest.raises(ZeroDivisionError) as raised:
+        explore(paths, lambda first, second: 1 / 0, length=1)
+    assert raised.value.__context__ is None
+
+
+def test_an_empty_box_is_not_blamed_for_a_fault_in_another():
+    explorer = explore(lambda note, number: int(number), note="optional", number="1")
+    explorer.controls["note"].value = ""
+    explorer.controls["number"].value = "one"
+    assert "invalid literal" in explorer.status.value and "empty" not in explorer.status.value
