@@ -3,6 +3,8 @@
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +27,20 @@ SHARED_DISK_LAG = 90  # seconds in which another node's file may not have appear
 
 
 def launch(settings: Settings, cluster: Cluster) -> Path:
-    """Run or resume, and return the report's path."""
+    with launched(settings, cluster) as kernel:
+        return write_report(settings.folder, kernel)
+
+
+@contextmanager
+def launched(settings: Settings, cluster: Cluster) -> Iterator[Kernel]:
+    """Run or resume. Within the block the run is complete, and the kernel is free for a report."""
     gpus = likely_gpus(settings, cluster)
     piped = settings.data.startswith("/dev/")  # a kernel cannot read this process's pipe
     if cluster.slurm is not None or (cluster.workers or 1) > 1 or gpus > 1 or piped:
-        return _with_workers(settings, cluster)
+        _with_workers(settings, cluster)
+        with Kernel() as kernel:
+            yield kernel
+        return
     cluster.assignments(["0"] * gpus)  # refuses more GPUs than there are
     environment = {"CUDA_VISIBLE_DEVICES": ""} if cluster.gpus_per_worker == 0 else {}
     # One kernel plans, measures and reports, so that torch is imported only once.
@@ -37,10 +48,10 @@ def launch(settings: Settings, cluster: Cluster) -> Path:
         parameters = vars(settings) | {"report": False}
         name = "experiment.ipynb"
         kernel.execute(name, parameters, settings.folder, name, sys.stderr)
-        return write_report(settings.folder, kernel)
+        yield kernel
 
 
-def _with_workers(settings: Settings, cluster: Cluster) -> Path:
+def _with_workers(settings: Settings, cluster: Cluster) -> None:
     import torch
 
     from lpakit.models import checkpoints, loading
@@ -72,8 +83,6 @@ def _with_workers(settings: Settings, cluster: Cluster) -> Path:
                 with workers.started(tasks, cluster, folder / "logs") as jobs:
                     _watch(jobs, shards, pause=0.2 if cluster.slurm is None else 2)
         experiment.finish(folder)
-        with Kernel() as kernel:
-            return write_report(folder, kernel)
 
 
 def _tasks(settings: Settings, shards: Any, plan: WorkerPlan, cores: int) -> list[workers.Task]:
