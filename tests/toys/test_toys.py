@@ -10,12 +10,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lpakit.views.report_card import report_card
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from lpakit.algebra import RelationAlgebra, check_slp, example_algebra
 from lpakit.errors import InputError
+from lpakit.plot import report_card
 from lpakit.toys.networks import MLP, Factorized
 from lpakit.toys.updates import edit, gradient_features, logits, train
 
