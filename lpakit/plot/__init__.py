@@ -4,7 +4,7 @@ Nothing here loads data, runs a model or decides a result. Titles and names are 
 """
 
 from lpakit.plot.charts import bars, checks, curves, dots, histogram, intervals
-from lpakit.plot.cosines import alignment, angle, module_map, pair, report_card, ripples
+from lpakit.plot.cosines import alignment, angle, in_bar, module_map, pair, report_card, ripples
 from lpakit.plot.diagrams import landscape, two_paths, vectors
 from lpakit.plot.layout import captioned, column, overlay, row
 from lpakit.plot.relations import family_square, network, two_hops, two_steps, wires
@@ -42,6 +42,7 @@ __all__ = [
     "grid",
     "grids",
     "histogram",
+    "in_bar",
     "intervals",
     "landscape",
     "message",

@@ -10,7 +10,7 @@ __all__, __getattr__, __dir__ = declared(
     exercise=["Exercise"],
     track=["TrackExercise"],
     live=["ModelChooser", "name_of"],
-    remembered=["per_model", "in_parts"],
+    remembering=["remembered", "per_model", "in_parts"],
     upload=["Upload"],
     working=["progress"],
 )

@@ -31,11 +31,16 @@ async function render({ model, el }) {
     const gone = !carrier.comm_live || kernel?.isDisposed || kernel?.status === "dead";
     el.closest(".lpakit-widget")?.classList.toggle("jupyter-widgets-disconnected", Boolean(gone));
   }, 1000);
-  // A drag carries the time, so that the same point counts as a change the second time too.
+  // Every click is sent. Of the points that a drag passes while the kernel works, only the last is.
+  let [waiting, next] = [false, null];
+  const answered = () => {
+    if (next) model.send({ point: next });
+    [waiting, next] = [Boolean(next), null];
+  };
+  carrier.on("change:placeholder", answered);
   onTouch(plot, model.get("gesture"), (point) => {
-    if (model.get("gesture") === "click") return model.send({ point });
-    model.set("dragged", [...point, Date.now()]);
-    model.save_changes();
+    next = point;
+    if (!waiting || model.get("gesture") === "click") answered();
   });
   // Stop shows only where the page can reach the kernel. A click that comes during the work, such
   // as the second of a double click, would wait in the kernel's queue, and start the work again.
@@ -52,6 +57,7 @@ async function render({ model, el }) {
     document.removeEventListener("click", press, true);
     clearInterval(watch);
     carrier.off("change:value", draw);
+    carrier.off("change:placeholder", answered);
     stop();
     plot.querySelectorAll(".js-plotly-plot").forEach(Plotly.purge);
   };

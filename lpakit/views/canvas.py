@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from threading import Timer
 from typing import Any
+from uuid import uuid4
 
 import anywidget
 import ipywidgets as widgets
@@ -55,15 +56,19 @@ class Canvas(anywidget.AnyWidget):
     library = traitlets.Unicode().tag(sync=True)
     carrier = traitlets.Unicode().tag(sync=True)
     gesture = traitlets.Unicode().tag(sync=True)  # "click", "drag" or ""
-    # While the kernel works, ipywidgets keeps only a trait's last value. So drags never queue.
-    dragged = traitlets.Any().tag(sync=True)
 
     def __init__(self, gesture: str, touch: Callable[[float, float], None]) -> None:
         self._carrier = widgets.Label('{"data": [], "layout": {"height": 10}}')
         library, carrier = _library().model_id, self._carrier.model_id
         super().__init__(library=library, carrier=carrier, gesture=gesture)
-        self.observe(lambda change: touch(*change.new[:2]), "dragged")
-        self.on_msg(lambda _, click, __: touch(*click["point"]))
+
+        def answer(_: object, message: dict[str, Any], __: object) -> None:
+            try:
+                touch(*message["point"])
+            finally:  # canvas.js holds back the next point of a drag until this changes
+                self._carrier.placeholder = uuid4().hex
+
+        self.on_msg(answer)
 
     @property
     def figure(self) -> str:

@@ -4,8 +4,9 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
+from functools import wraps
+from itertools import cycle
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +19,10 @@ from lpakit.plot.tables import as_numbers
 from lpakit.views.claims import show_marked
 
 _MARKS = {"unsolved": ("○", plot.GREY), "wrong": ("✗", plot.VERMILION), "right": ("✓", plot.GREEN)}
+NO_GRADIENT = (
+    "Not yet. The value is right, but its gradient is not, so nothing could be trained on it. "
+    "Stay in torch from the arguments to the result: no .item(), float(), .detach() or numpy."
+)
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,10 @@ class Exercise:
     def check(self, answer: Callable[..., Any]) -> Verdict:
         """Run `answer` on every case, and stop at the first that it gets wrong."""
         cases = list(self.cases())
+        usable = self.wrapped(answer)
         for index, arguments in enumerate(cases):
             try:
-                got = answer(*deepcopy(arguments))
+                got = usable(*arguments)
             except Exception as error:
                 given = _given(answer, arguments)
                 return Verdict("wrong", f"Your function raised {error!r} for\n{given}")
@@ -64,7 +70,25 @@ class Exercise:
             want = self.expected(*arguments)
             if not _same(got, want, self.tolerance):
                 return self._refusal(answer, arguments, got, want)
+            if not _same(_slopes(got, arguments), _slopes(want, arguments), self.tolerance):
+                return Verdict("wrong", NO_GRADIENT)
         return Verdict("right", f"Right on all {plot.counted(len(cases), 'case')}.")
+
+    def wrapped(self, answer: Callable[..., Any]) -> Callable[..., Any]:
+        """`answer` as both the check and the lesson call it: in the manner of `expected`.
+
+        It works on copies of its arguments, and its result takes the types of the expected one.
+        """
+        expected = self.expected
+        model = expected(*next(iter(self.cases())))
+
+        @wraps(expected)
+        def usable(*given: Any, **named: Any) -> Any:
+            if named:  # the reader may have renamed the parameters
+                given = inspect.signature(expected).bind(*given, **named).args
+            return _converted(answer(*_copied(given)), model)
+
+        return usable
 
     def _refusal(
         self, answer: Callable[..., Any], arguments: tuple, got: Any, want: Any
@@ -87,6 +111,46 @@ class Exercise:
             _named("but it should be", want),
         ]
         return Verdict("wrong", "\n".join(lines), picture)
+
+
+def _copied(value: Any) -> Any:
+    """A copy of arrays, tensors, tables and what holds them. A gradient flows through it."""
+    if type(value) in (tuple, list):
+        return type(value)(map(_copied, value))
+    if type(value) is dict:
+        return {key: _copied(each) for key, each in value.items()}
+    if hasattr(value, "detach"):
+        return value.clone()
+    return value.copy() if isinstance(value, np.ndarray | pd.DataFrame | pd.Series | set) else value
+
+
+def _converted(got: Any, model: Any) -> Any:
+    """`got` in the types of `model`, or else as it is, for the check to refuse."""
+    if type(model) in (tuple, list) and model and np.iterable(got) and not isinstance(got, str):
+        return type(model)(map(_converted, got, cycle(model)))
+    if isinstance(model, dict) and isinstance(got, dict):
+        return {key: _converted(each, model.get(key)) for key, each in got.items()}
+    if hasattr(model, "detach") and hasattr(got, "detach"):
+        return got
+    numbers, like = as_numbers(got), as_numbers(model)
+    if numbers is None or like is None:
+        return got
+    if hasattr(model, "detach"):
+        return model.new_tensor(numbers)
+    with np.errstate(invalid="ignore"):
+        cast = numbers.astype(like.dtype)
+    numbers = cast if np.array_equal(cast, numbers) else numbers
+    return numbers.item() if type(model) in (bool, int, float) and not numbers.ndim else numbers[()]
+
+
+def _slopes(result: Any, arguments: tuple) -> list[Any]:
+    """A result's gradients, for those arguments that ask for one."""
+    inputs = [each for each in arguments if getattr(each, "requires_grad", False)]
+    if not inputs or not getattr(result, "requires_grad", False):
+        return []
+    import torch
+
+    return list(torch.autograd.grad(result.sum(), inputs, materialize_grads=True))
 
 
 def _is_stub(answer: Callable[..., Any]) -> bool:

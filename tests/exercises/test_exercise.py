@@ -72,11 +72,13 @@ def test_a_right_answer_and_its_helpers_reach_a_later_lesson_and_an_extra(
     exercise.check(lambda matrix: matrix)
     assert exercise.use() is np.transpose and "the kit's flip" in capsys.readouterr().out
     exercise.check(answer)
-    assert exercise.use() is answer
+    assert exercise.use() is not np.transpose and "Using your" in capsys.readouterr().out
     (tmp_path / "extras").mkdir()
     monkeypatch.chdir(tmp_path / "extras")
     later = track().use()
-    assert later.__name__ == "flip" and np.array_equal(later(MATRIX), MATRIX.T)
+    assert "from ../my_answers" in capsys.readouterr().out and np.array_equal(
+        later(MATRIX), MATRIX.T
+    )
 
 
 def test_a_saved_answer_that_went_wrong_is_not_used_and_a_readers_file_is_kept(
@@ -93,3 +95,52 @@ def test_a_saved_answer_that_went_wrong_is_not_used_and_a_readers_file_is_kept(
 def test_a_wrong_truth_value_gets_words_and_no_chart():
     verdict = Exercise(lambda: [(2,)], lambda x: x > 1).check(lambda x: x < 1)
     assert "should be True" in verdict.message and verdict.counterexample is None
+
+
+def test_a_lesson_gets_an_array_and_keeps_its_argument(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = "def flip(m):\n    rows = m.T.astype(int).tolist()\n    m *= 0\n    return rows"
+    exercise, matrix = track(), MATRIX.copy()
+    assert exercise.check(typed(source)).status == "right"
+    for flip in (exercise.use(), track().use()):
+        assert flip(a=matrix).dtype == float and flip(matrix).tolist() == [[1, 3], [2, 4]]
+        assert matrix.tolist() == [[1, 2], [3, 4]]
+
+
+def test_each_part_of_a_result_takes_the_expected_type():
+    exercise = Exercise(lambda: [()], lambda: (np.arange(2), 1.5, {"yes": True}))
+    places, number, named = exercise.wrapped(lambda: [[0.0, 1.0], np.array(1.5), {"yes": 1}])()
+    assert places.dtype == int and type(number) is float and named["yes"] is True
+    assert exercise.check(lambda: [[0.4, 1.0], 1.5, {"yes": 1}]).status == "wrong"
+
+
+def test_a_loss_must_keep_its_gradient():
+    import torch
+
+    loss = Exercise(lambda: [(torch.ones(2, requires_grad=True),)], lambda x: x @ x)
+    for answer in (lambda x: (x @ x).item(), lambda x: x @ x.detach()):
+        verdict = loss.check(answer)
+        assert verdict.status == "wrong" and "its gradient is not" in verdict.message
+    assert loss.check(lambda x: x.mul_(x.clone()).sum()).status == "right"
+
+
+def test_a_comprehension_is_saved_whatever_the_notebook_calls_its_variables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = """
+import numpy as np
+from scipy.special import expit
+a, b, ONE = np.float64(1), np.ones(2), np.float64(1)
+def flip(m: np.ndarray):
+    return [[2 * expit(0) * ONE * b for b in a] for a in m.T]
+"""
+    assert "later lessons read" in track().check(typed(source)).message
+    unsaved = track().check(typed(source + "ONE = np.array(1)"))
+    assert unsaved.status == "right" and "'ONE' is not defined" in unsaved.message
+
+
+def test_an_answer_saved_by_the_first_release_is_used(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_answers").mkdir()
+    (tmp_path / "my_answers" / "flip.py").write_text(f"# Your answer.\n{MINE}\nanswer = flip\n")
+    assert np.array_equal(track().use()(MATRIX), MATRIX.T)
+    assert "Using your flip" in capsys.readouterr().out

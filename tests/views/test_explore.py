@@ -174,7 +174,7 @@ def test_a_drag_sets_several_sliders_on_their_steps_with_one_redraw():
         across=(-1.0, 1.0, 0.1),
         up=(-3, 3),
     )
-    explorer.canvas.dragged = [0.27, 1.8, 0]
+    explorer.touch(0.27, 1.8)
     explorer.touch(0.31, 2.2)  # the same steps
     explorer.touch(9, -9)
     assert calls == [(0, 0), (0.3, 2), (1, -3)]
