@@ -14,7 +14,7 @@ __all__, __getattr__, __dir__ = declared(
         "signed.edits": ["signed_edits"],
         "runs.record": ["load_run"],
     },
-    editing=["difference", "editors", "ripples_of"],
+    editing=["difference", "editors", "forecast", "ripples_of"],
     studies=["studies"],
     plot=["plot"],
     views=["explore", "claim"],

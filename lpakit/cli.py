@@ -125,7 +125,10 @@ def _run(
     settings = Settings(**given)
     if dry_run:
         return launch.dry_run(settings, cluster)
-    report = launch.launch(settings, cluster)
+    with launch.launched(settings, cluster) as kernel:
+        from lpakit.reports.writing import write_report
+
+        report = write_report(settings.folder, kernel)
 
     from lpakit.runs import load_run, summarize
 

@@ -6,7 +6,7 @@ __all__, __getattr__, __dir__ = declared(
     __name__,
     differences=["difference"],
     editors=["editors"],
-    effects=["ripples_of"],
+    effects=["forecast", "ripples_of"],
     mlp=["mlp_output"],
     saving=["load_update", "save_update"],
     steps=["edited", "gradient_step", "ripples", "solve_steps"],

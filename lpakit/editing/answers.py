@@ -1,64 +1,126 @@
-"""What a model answers when transformers or peft runs it, with none of the probe's shortcuts."""
+"""The one predictor: what versions of a model answer, and how fast each score moves with an update.
 
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+A weight may carry its change as a tangent. Forward-mode differentiation then gives ⟨∇s, update⟩ for
+every query in the pass that scores it. No gradient is formed, and nothing outlives its batch.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch.autograd import forward_ad
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from tqdm import tqdm
 
-from lpakit.gradients.scoring import padded, run
-from lpakit.models.anatomy import Anatomy, select_weights
-from lpakit.models.spans import Span
-from lpakit.models.temporary import float32_eval, hooked
-from lpakit.options import Options
+from lpakit.editing.passes import as_rows, repeated_passes
+from lpakit.gradients.onednn import OneDNNLinears
+from lpakit.gradients.prefixes import as_tree, can_share
+from lpakit.gradients.vetting import added_code
+from lpakit.models.anatomy import Anatomy
+from lpakit.models.spans import Span, context_of
+from lpakit.models.temporary import float32_eval, swapped
+
+Version = Callable[[], Any]  # gives a context, in which the model has other weights
+BATCH = 1024  # tokens, where a token of a target counts five times, since it needs logits
+COLUMNS = ["span", "score", "logprob", "slope", "tokens", "top"]
 
 
-def answers(model: Any, spans: Iterable[Span], title: str = "", within: Any = None) -> pd.DataFrame:
-    """A row for each query, with its span as the index. A `title` asks for a progress bar.
+def answers(
+    anatomy: Anatomy, spans: Sequence[Span], versions: Sequence[Version], title: str = ""
+) -> list[pd.DataFrame]:
+    """For each version, a table with a row for each span. A `title` asks for a progress bar.
 
     - score and logprob, which differ only if the query has a foil.
     - slope: the score's derivative along any tangents that the weights carry, or else 0.
     - tokens: the target's.
     - top: at each place of the target, the likeliest token after the true ones before it.
 
-    `within` is a context that changes the model further, once it is set up for measuring.
+    The versions must agree in the blocks below `anatomy.frozen`.
     """
-    anatomy = select_weights(model, Options())
-    # Like prompts stand together, and a token of the target costs a row of logits besides.
-    spans = sorted(set(spans), key=lambda span: (len(span.ids), span))
-    costs = np.cumsum([len(span.inputs) + 4 * len(span.target) for span in spans])
-    batches = pd.Series(spans).groupby(costs // (4096 if anatomy.device.type == "cuda" else 1024))
-    rows: list[dict[str, Any]] = []
-    with float32_eval(anatomy), forward_ad.dual_level(), within or nullcontext():
+    longest = max(len(span.inputs) for span in spans)
+    # Here the tree runs through all the blocks, so none needs to be frozen.
+    shares = can_share(replace(anatomy, frozen=1), longest) and not any(added_code(anatomy.model))
+    ordered = sorted(set(spans), key=lambda span: (0 if shares else len(span.ids), span))
+    costs = np.cumsum([len(span.inputs) + 4 * len(span.target) for span in ordered])
+    batches = pd.Series(ordered).groupby(costs // (1 if anatomy.unbatched_reason else BATCH))
+    found: list[dict[Span, tuple]] = [{} for _ in versions]
+    with (
+        float32_eval(anatomy),
+        dual_level(),
+        # A mixture's fused kernels have no forward-mode derivative.
+        swapped(vars(anatomy.config), "_experts_implementation_internal", "eager"),
+    ):
         for _, batch in tqdm(batches, title, delay=1, disable=not title):
-            rows += _batch(anatomy, list(batch))
-    return pd.DataFrame(rows, index=spans)
+            read = [_whole(anatomy, span) if anatomy.unbatched_reason else span for span in batch]
+            with repeated_passes(anatomy, read, as_tree if shares else as_rows, Tangents) as run:
+                for rows, version in zip(found, versions, strict=True):
+                    with version():
+                        rows.update(_rows(list(batch), run()))
+    return [pd.DataFrame(map(rows.get, spans), columns=COLUMNS) for rows in found]
 
 
-def _batch(anatomy: Anatomy, spans: list[Span]) -> Iterator[dict[str, Any]]:
-    texts = list(dict.fromkeys(span.inputs for span in spans))
-    ids = padded(texts)  # [text, token]
-    # Places are counted from the end, since a learned prompt puts virtual tokens in front.
-    places = [
-        (texts.index(span.inputs), place - ids.shape[1]) for span in spans for place in span.scored
-    ]
-    rows, columns = torch.tensor(places).T
-    with hooked(anatomy.head, lambda _, args: args[0][rows, columns][None], pre=True):
-        logits = run(anatomy, ids, attention_mask=padded([[1] * len(text) for text in texts]))
-    logits = logits.reshape(len(places), logits.shape[-1])  # [target token, vocabulary]
-    for span, own in zip(spans, logits.split([len(span.target) for span in spans]), strict=True):
-        logprobs = own.log_softmax(-1)
-        logprob = logprobs[range(len(own)), list(span.target)].sum()
-        score = logprob if span.foil < 0 else logprob - logprobs[0, span.foil]
-        slope = forward_ad.unpack_dual(score).tangent
-        yield {
-            "score": score.item(),
-            "logprob": logprob.item(),
-            "slope": 0.0 if slope is None else slope.item(),
-            "tokens": list(span.target),
-            "top": own.argmax(-1).tolist(),
-        }
+def _whole(anatomy: Anatomy, span: Span) -> Span:
+    """Added code gets the whole text, as in the probe. This scores one last row that is unused."""
+    return Span((*span.ids[: context_of(anatomy.config)], 0), span.start)
+
+
+def _rows(spans: list[Span], logprobs: Tensor) -> Iterator[tuple[Span, tuple]]:
+    targets = [(token, span.foil) for span in spans for token in span.target]
+    tokens, foils = torch.tensor(targets, device=logprobs.device).T
+    own = logprobs[range(len(tokens)), tokens]
+    score, slope = unpack_dual(own.where(foils < 0, own - logprobs[range(len(foils)), foils]))
+    columns = score, own, torch.zeros_like(own) if slope is None else slope, logprobs.argmax(-1)
+    by_token = zip(*(column.tolist() for column in columns), strict=False)
+    for span in spans:
+        *terms, top = zip(*islice(by_token, len(span.target)), strict=True)
+        yield span, (span, *map(sum, terms), span.target, top)
+
+
+class Tangents(OneDNNLinears):
+    """Linear layers and attention that carry tangents on every device."""
+
+    def __torch_function__(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        func = _attention if func is F.scaled_dot_product_attention else func
+        return super().__torch_function__(func, *args, **kwargs)
+
+    def linear(
+        self, input: Tensor, weight: Tensor, bias: Tensor | None = None, transposed: bool = False
+    ) -> Tensor:
+        """d(W·x) = W·dx + dW·x, where only the terms that are there cost anything."""
+        x, w, product = input.detach(), weight.detach(), super().linear
+        pairs = (unpack_dual(input).tangent, w), (x, unpack_dual(weight).tangent)
+        terms = [
+            product(*pair, None, transposed) for pair in pairs if all(map(torch.is_tensor, pair))
+        ]
+        output = product(x, w, None, transposed)
+        if terms:
+            output = make_dual(output, sum(terms[1:], terms[0]))
+        return output if bias is None else output + bias
+
+
+def _attention(
+    query: Tensor,  # [row, head, token, width], as are the keys and values
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+    **_: Any,
+) -> Tensor:
+    """Attention in plain operations. No fused kernel has a forward-mode derivative.
+
+    torch's own plain form is no cure: on Apple's MPS it calls such a kernel too.
+    """
+    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
+    logits = query @ key.mT * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        attn_mask = logits.new_ones(logits.shape[-2:], dtype=torch.bool).tril()
+    if attn_mask is not None:
+        is_flag = attn_mask.dtype == torch.bool
+        logits = logits + (attn_mask.float().log() if is_flag else attn_mask)
+    return logits.softmax(-1) @ value

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from lpakit.editing.updates import Update
 from lpakit.editing.weights import SLACK, differing, is_adapter, rebuilt, weights_of
 from lpakit.errors import InputError, notice
 from lpakit.models import adapters, checkpoints, loading
+from lpakit.models.anatomy import select_weights
 from lpakit.models.spans import Span
 from lpakit.options import Options
 
@@ -67,7 +69,7 @@ def is_rounding(before: Tensor, after: Tensor) -> bool:
 
 def real_answers(model: Any, spans: list[Span] = TRIAL, title: str = "") -> pd.DataFrame:
     with adapters.refused("The model can't be run", "It must need no input but its tokens."):
-        found = answers(model, spans, title)
+        [found] = answers(select_weights(model, Options()), spans, [nullcontext], title)
     if found.score.isna().any():
         raise InputError("Some of the model's scores are NaN. Check the edit that made it.")
     return found

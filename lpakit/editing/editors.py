@@ -8,8 +8,9 @@ from transformers.pytorch_utils import Conv1D
 
 from lpakit.arguments import whole_number
 from lpakit.editing.mlp import is_transposed, mlp_output
+from lpakit.editing.passes import repeated_passes
 from lpakit.editing.rank_one import rome
-from lpakit.editing.search import minimize, repeated_passes
+from lpakit.editing.search import minimize
 from lpakit.editing.updates import (
     Update,
     anatomy_of,
@@ -33,6 +34,7 @@ def finetune(
     target: str,
     layer: int | None = None,
     *,
+    subject: str = "",
     steps: int = 50,
     rate: float | None = None,
     lower: bool = False,
@@ -57,6 +59,7 @@ def lora(
     target: str,
     layer: int | None = None,
     *,
+    subject: str = "",
     rank: int = 8,
     steps: int = 50,
     rate: float | None = None,

@@ -1,113 +1,127 @@
 """What an update does to queries: the change that their gradients predict, and the real one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.autograd.forward_ad import make_dual
 
 from lpakit.arguments import one_of
-from lpakit.editing.updates import Changes, Update, moved, numbers, placed, require_room
+from lpakit.editing.answers import answers
+from lpakit.editing.updates import Changes, Update, moved, numbers, placed
 from lpakit.errors import InputError, notice
-from lpakit.gradients.onednn import OneDNNLinears
 from lpakit.gradients.probe import GradientProbe
-from lpakit.gradients.scoring import score
+from lpakit.models.adapters import refused
 from lpakit.models.anatomy import Anatomy
 from lpakit.models.spans import Completion, Span
-from lpakit.models.temporary import float32_eval, replaced_weights
+from lpakit.models.temporary import replaced_weights
+from lpakit.pairs import is_empty
+
+Queries = pd.DataFrame | Mapping[str, Completion] | Sequence[Completion]
+
+
+def forecast(probe: GradientProbe, update: Update, facts: Queries) -> pd.DataFrame:
+    """The facts that an update will disturb, the most disturbed first, without making the edit.
+
+    `facts` is a table with the columns prompt and target, or a list or a dict of such tuples. Each
+    gains `before`, its score now, and `predicted`, the first-order change ⟨∇s, update⟩ in nats.
+    """
+    anatomy, changes = placed(probe, update)
+    table, _, spans = _tabled(probe, facts)
+    [found] = effects(anatomy, changes, spans, [], "Forecast" * probe.progress)
+    table = table.assign(before=found.score.to_numpy(), predicted=found.slope.to_numpy())
+    return table.sort_values("predicted", key=abs, ascending=False, kind="stable")
 
 
 def ripples_of(
     probe: GradientProbe,
     update: Update,
-    queries: Mapping[str, Completion],
+    queries: Queries,
     sizes: Sequence[float] = (1.0,),
     *,
     cosine_with: str | None = None,
 ) -> pd.DataFrame:
     """For each size and query, the real change in its score beside ⟨∇s, size · update⟩.
 
-    That gradient is taken in the update's parameters, whichever the probe measures. The columns are
+    `queries` is a dict of (prompt, target), a list of them, or a table with those columns. The
+    gradient is taken in the update's parameters, whichever the probe measures. The columns are
     size, query, prompt, target, foil (if any query has one), asked (empty), before, predicted,
     actual and length. `cosine_with` names a query, and adds the probe's cosine of each with it.
     """
-    if not isinstance(queries, Mapping) or not queries:
-        raise InputError("Name the queries, as in {'fact': (prompt, target)}.")
-    one_of("cosine_with", cosine_with, [*queries, None])
-    anatomy, changes = placed(probe, update)
-    require_room(changes, 2, "Measuring the ripples")
-    table = ripple_table(probe, anatomy, changes, queries, sizes)
-    if cosine_with is not None:
-        cosines = probe.cosines(queries.values(), against=[queries[cosine_with]])
-        table["cosine"] = np.resize(cosines, len(table))  # the same at every size
-    return table
+    return ripple_table(probe, *placed(probe, update), queries, sizes, cosine_with)
 
 
 def ripple_table(
     probe: GradientProbe,
     anatomy: Anatomy,
     changes: Changes,
-    queries: Mapping[str, Completion],
+    queries: Queries,
     sizes: Sequence[float],
-    known: np.ndarray | None = None,
+    cosine_with: str | None = None,
 ) -> pd.DataFrame:
-    """`ripples_of` for located changes. `known` is the prediction at size 1, if it is at hand."""
+    """`ripples_of`, for changes whose weights have been found."""
     factors = numbers("sizes", sizes, max(1, np.asarray(sizes, object).size))
-    spans = probe.encoder.queries(queries.values())
-    predicted = np.zeros(len(spans)) if known is None else known
-
-    def work(_: Anatomy, batch: list[Span], hidden: Tensor | None) -> tuple:
-        return hidden, _first_order(anatomy, changes, batch, hidden) if known is None else 0
-
-    def scores(stand_ins: Changes) -> np.ndarray:
-        found = np.zeros(len(spans))
-        with replaced_weights(stand_ins), float32_eval(anatomy), OneDNNLinears():
-            for rows, hidden in batches:
-                found[rows] = score(anatomy, [spans[row] for row in rows], hidden, False).tolist()
-        return found
-
-    batches = []  # each with what the frozen blocks make of it, which no size changes
-    with float32_eval(anatomy):
-        for rows, (hidden, slopes) in probe.batches(anatomy, [(span,) for span in spans], work):
-            batches.append((rows, hidden))
-            predicted[rows] += slopes
-    before = scores({})
-    length = np.sqrt(sum(change.square().sum().item() for change in changes.values()))
-    texts = list(queries.values())
-    foils = [text[2] if len(text) == 3 else None for text in texts]
-    tables = []
-    for size in factors:
-        columns = {
-            "size": size,
-            "query": list(queries),
-            "prompt": [text[0] for text in texts],
-            "target": [text[1] for text in texts],
-            **({"foil": foils} if any(foils) else {}),
-            "asked": np.nan,
-            "before": before,
-            "predicted": size * predicted,
-            "actual": scores(moved(changes, size)) - before,
-            "length": abs(size) * length,
-        }
-        tables.append(pd.DataFrame(columns))
-    table = pd.concat(tables, ignore_index=True)
-    if not np.isfinite(table[["predicted", "actual"]]).all(axis=None):
-        notice("Some changes are not finite: the edit is too large for float32. Lower its size.")
+    rows, texts, spans = _tabled(probe, queries)
+    rows = (rows if "query" in rows else rows.reset_index(names="query")).reset_index(drop=True)
+    one_of("cosine_with", cosine_with, [*rows["query"], None])
+    before, *afters = effects(anatomy, changes, spans, factors, "Ripples" * probe.progress)
+    length = np.linalg.norm([change.square().sum().item() ** 0.5 for change in changes.values()])
+    table = pd.concat(
+        [
+            rows.assign(
+                size=size,
+                asked=np.nan,
+                before=before.score,
+                predicted=size * before.slope,
+                actual=after.score - before.score,
+                length=abs(size) * length,
+            )
+            for size, after in zip(factors, afters, strict=True)
+        ],
+        ignore_index=True,
+    )
+    table.insert(0, "size", table.pop("size"))
+    if cosine_with is not None:
+        against = [texts[list(rows["query"]).index(cosine_with)]]
+        table["cosine"] = np.resize(probe.cosines(texts, against), len(table))  # at every size
     return table
 
 
-def _first_order(
-    anatomy: Anatomy, changes: Changes, spans: list[Span], hidden: Tensor | None
-) -> list[float]:
-    """⟨∇s, change⟩ for a batch, as a Jacobian-vector product, so no query's gradient is formed."""
+def effects(
+    anatomy: Anatomy, changes: Changes, spans: list[Span], sizes: Iterable[float], title: str = ""
+) -> list[pd.DataFrame]:
+    """The `answers` of the model as it is, with their slopes, and then at each size of an edit."""
 
-    def scores(*values: Tensor) -> Tensor:
-        with replaced_weights(dict(zip(changes, values, strict=True))):
-            return score(anatomy, spans, hidden)
+    def with_tangents() -> Any:
+        return replaced_weights({w: make_dual(w.read().detach(), changes[w]) for w in changes})
 
-    values = tuple(weight.read().detach() for weight in changes)
-    # The product takes a second derivative, which fused attention lacks.
-    with sdpa_kernel(SDPBackend.MATH), OneDNNLinears():
-        return torch.autograd.functional.jvp(scores, values, tuple(changes.values()))[1].tolist()
+    def at(size: float) -> Any:
+        return replaced_weights(moved(changes, size))
+
+    versions = [with_tangents, *(partial(at, size) for size in sizes)]
+    with refused("The update can't be measured", "The model needs forward-mode derivatives."):
+        found = answers(anatomy, spans, versions, title)
+    if not all(np.isfinite(table.score + table.slope).all() for table in found):
+        notice("Some changes are not finite: the edit is too large for float32. Lower its size.")
+    return found
+
+
+def _tabled(probe: GradientProbe, queries: Any) -> tuple[pd.DataFrame, list[Any], list[Span]]:
+    """Queries in any form as a table, whose index has their names, as tuples, and as tokens."""
+    if not isinstance(queries, pd.DataFrame):
+        named = queries if isinstance(queries, Mapping) else dict(enumerate(queries))
+        texts, table = list(named.values()), None
+    elif {"prompt", "target"} <= set(queries):
+        cells = queries.reindex(columns=["prompt", "target", "foil"]).to_numpy()
+        texts, table = [row[: 2 if is_empty(row[2]) else 3] for row in cells], queries
+    else:
+        texts = []
+    if not texts:
+        raise InputError("Give some queries: a table with prompt and target, or such tuples.")
+    spans = probe.encoder.queries(texts)
+    if table is None:
+        table = pd.DataFrame(map(tuple, texts), pd.Index(named, tupleize_cols=False))
+        table.columns = ["prompt", "target", "foil"][: table.shape[1]]
+    return table, texts, spans

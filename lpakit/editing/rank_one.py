@@ -8,7 +8,8 @@ from torch import Tensor
 
 from lpakit.arguments import flags
 from lpakit.editing.mlp import is_transposed, mlp_output, outputs_of
-from lpakit.editing.search import minimize, repeated_passes
+from lpakit.editing.passes import repeated_passes
+from lpakit.editing.search import minimize
 from lpakit.editing.updates import Update, anatomy_of, copies, require_room
 from lpakit.errors import InputError, notice
 from lpakit.gradients.probe import GradientProbe

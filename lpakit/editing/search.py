@@ -1,62 +1,17 @@
-"""The search that the editors share: Adam, over many passes through the same sentences."""
+"""The search that the editors share: Adam, until a target is likely or has fallen."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from lpakit.arguments import flags, positive_number, whole_number
 from lpakit.errors import InputError, notice
-from lpakit.gradients.onednn import OneDNNLinears
-from lpakit.gradients.scoring import padded, run
-from lpakit.models.anatomy import Anatomy
-from lpakit.models.spans import Span
-from lpakit.models.temporary import hooked, replaced_forward
 
 GOOD_ENOUGH = 0.05  # the loss at which a search ends early
 FALL = math.log(100)  # lowering a fact makes its target a hundred times less likely
 SHORT = math.log(4)  # a search that misses its aim by a factor of four says so
-
-
-@contextmanager
-def repeated_passes(anatomy: Anatomy, spans: Sequence[Span]) -> Iterator[Callable[[], Tensor]]:
-    """Gives a function that runs the spans, and returns log-probabilities: [token, vocabulary].
-
-    There is a row for each token of each target. The blocks below `anatomy.frozen`, which an edit
-    can't reach, run only the first time.
-    """
-    ids = padded([span.inputs for span in spans])
-    scored = torch.zeros_like(ids, dtype=torch.bool)
-    for row, span in zip(scored, spans, strict=True):
-        row[span.scored] = True
-
-    def logprobs() -> Tensor:
-        if anatomy.unbatched_reason:  # added code may need the logits of every token
-            return run(anatomy, ids)[:, -ids.shape[1] :][scored].log_softmax(-1)
-        with hooked(anatomy.head, lambda _, args: args[0][scored][None], pre=True), OneDNNLinears():
-            return run(anatomy, ids)[0].log_softmax(-1)
-
-    with ExitStack() as stack:
-        if not anatomy.unbatched_reason:
-            for block in anatomy.blocks[: anatomy.frozen]:
-                stack.enter_context(replaced_forward(block, _once(block.forward)))
-        yield logprobs
-
-
-def _once(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """A forward that gives its first result again at every later call."""
-    results: list[Any] = []
-
-    @torch.no_grad()
-    def remembered(*args: Any, **kwargs: Any) -> Any:
-        if not results:
-            results.append(forward(*args, **kwargs))
-        return results[0]
-
-    return remembered
 
 
 def minimize(

@@ -101,11 +101,9 @@ def ripples(
     for name in changes:
         one_of("query", name, queries)
     wanted = numbers("changes", list(changes.values()), len(changes))
-    texts, given = list(queries.values()), [list(queries).index(name) for name in changes]
-    gram = probe.gram(texts)
-    steps = solve_steps(gram[np.ix_(given, given)], wanted)
-    update = _stepped(probe, [texts[number] for number in given], steps, start=0)
-    table = ripple_table(probe, probe.anatomy, update, queries, sizes, gram[:, given] @ steps)
+    given = [queries[name] for name in changes]
+    update = _stepped(probe, given, solve_steps(probe.gram(given), wanted), start=0)
+    table = ripple_table(probe, probe.anatomy, update, queries, sizes)
     return table.assign(asked=table["size"] * table["query"].map(changes))
 
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -21,7 +22,9 @@ from lpakit.editing.updates import plain_name, require_shape
 from lpakit.errors import InputError
 from lpakit.models import streaming
 from lpakit.models.adapters import refused
+from lpakit.models.anatomy import select_weights
 from lpakit.models.temporary import replaced_forward
+from lpakit.options import Options
 
 # By each parameter's plain name, a function that reads it.
 Weights = dict[str, Callable[[], Tensor]]
@@ -154,8 +157,11 @@ def _running_on(model: nn.Module, weights: Weights, root: str = "") -> Iterator[
 def rebuilt(base: Any, weights: Weights, real: pd.DataFrame, title: str = "") -> pd.DataFrame:
     """The answers of the base model's code on these weights. They must be the `real` ones."""
     with refused("The model can't be run on its update", "Use a plainer model.", NoUpdate):
-        found = answers(_inner(base), real.index, title, _running_on(_inner(base), weights))
-    gaps = (found.score - real.score).abs()
+        version = partial(_running_on, _inner(base), weights)
+        [found] = answers(
+            select_weights(_inner(base), Options()), list(real.span), [version], title
+        )
+    gaps = np.abs(found.score.to_numpy() - real.score)
     if not (gaps <= SLACK * real.top.map(len)).all():
         raise NoUpdate(
             f"The models' own scores are up to {gaps.max():.2g} nats from those of their merged "

@@ -151,8 +151,8 @@ def _predicted(
 
 def _by_row(found: pd.DataFrame, spans: list[Span], tokenizer: Any) -> pd.DataFrame:
     """One model's answer to each row's own query, and its lead per token over the old target."""
-    own = found.loc[spans[::2]].reset_index(drop=True)
-    per_token = (found.logprob / found.tokens.map(len))[spans].to_numpy()
+    own = found[::2].reset_index(drop=True)
+    per_token = (found.logprob / found.tokens.map(len)).to_numpy()
     # Up to its first departure from the target, `top` is what the model would write by itself.
     greedy = [
         top[: len(commonprefix([top, tokens])) + 1]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lpakit.facts import condition_label
+from lpakit.statistics import wilson
 
 MOVED = 0.5  # nats by which a score must change, to count as moved
 # By layout, the definitions in words. `passed` computes them.
@@ -31,17 +32,6 @@ def passed(rows: pd.DataFrame, layout: str, found: pd.DataFrame, base: pd.DataFr
         outcome = found.top.combine(wanted, lambda top, tokens: np.equal(top, tokens).mean())
     outcome = outcome.mask(rows.test == "negation fell", found.score < base.score)
     return outcome.astype(float).where(rows.test != "")
-
-
-def wilson(share: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a share. Unlike a bootstrap's, it has a width at 0 and at 1.
-
-    >>> np.round(wilson(1.0, 10), 2).tolist()
-    [0.72, 1.0]
-    """
-    spread = 1.96**2 / count
-    half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
-    return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (1 + spread)
 
 
 def miss(rows: pd.DataFrame) -> float:

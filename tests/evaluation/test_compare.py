@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 from lpakit import GradientProbe, InputError, Notice, files
 from lpakit.editing import save_update
 from lpakit.evaluation.comparison import compare
-from tests.editing.test_checkpoints import method_config, trained
+from tests.editing.test_differences import method_config, trained
 from tests.editing.test_edits import plain_score
 from tests.editing.test_updates import DOWN, adapted, moved, random_update, scores
 from tests.tiny import KINDS, PAIRS, saved, tiny_model, tiny_tokenizer

@@ -10,8 +10,9 @@ from scipy.stats import binomtest
 
 from lpakit import InputError, Notice
 from lpakit.evaluation.queries import load_edits
-from lpakit.evaluation.scores import scores, wilson
-from tests.reports.test_compare import measured, taught
+from lpakit.evaluation.scores import scores
+from lpakit.statistics import wilson
+from tests.evaluation.test_compare import measured, taught
 from tests.tiny import PAIRS, saved, tiny_model, tiny_tokenizer
 
 FACT = "Lake Ohrid lies in", "Peru"
