@@ -21,11 +21,15 @@ SLOT = re.compile(
         | < (?![sbip]>|think) [^\W\d] [\w\ -]* >              # <thing>, but no tag
         | [\[(（] (?:[\s.?_…]*|blank) [\])）]                  # ( )
         | [$@][a-z]{{3,}} | (?:_|MASK|XXX+)\b | [□■]+         # @placeholder, XXX
-        | \#(?:N/A|[A-Z/0]+[!?])                              # a spreadsheet's error
+        | \#(?:N/A|[¡¿]?[^\W\da-z][^\sa-z]*[!?])              # a spreadsheet's error
         | (?<!\S) [-–—*.] (?:\ ?[-–—*.]){{2,80}}+ (?!\S)       # ---
     ) | …+ | \.{{3,}} | (?<=[^\W_]) __++\b""",
     re.VERBOSE,
 )
+TOO_LATE = "(the model never sees what follows it, so the negation must come before it)"
+JOINED = "A cell looks like cells that stray quotation marks have joined, but is measured as one"
+UNFILLED = "A target may be an unfilled slot or an error value, but is measured as text"
+NEGATING = {"not", "never", "false", "untrue", "nicht", "nie", "niet", "ikke", "inte"}
 # Cells that may not be what was meant: the columns, a pattern for the whole cell, and the doubt.
 ODD: list[tuple[Iterable[str], str | re.Pattern, str]] = [
     (PROMPTS, r"(?s)\s.*", "A prompt starts with an indentation, which is measured"),
@@ -52,9 +56,11 @@ ODD: list[tuple[Iterable[str], str | re.Pattern, str]] = [
     (
         PROMPTS | TARGETS,
         r"(?s).*?[^\W\d][,;\t][^\W\d][^,;\t\n]*+[,;\t](?! ).*",
-        "A cell looks like cells that stray quotation marks have joined, but is measured as one",
+        JOINED,
     ),
-    (TARGETS, SLOT, "A target may be an unfilled slot or an error value, but is measured as text"),
+    (TARGETS, r"(?s).*\n(?:[^,;\t\n]*+[,;\t]){2}.*", JOINED),
+    (TARGETS, SLOT, UNFILLED),
+    (TARGETS, r"#[^\W\da-z][^\sa-z]+|Err:\d{3}", UNFILLED),  # #N/A in other languages: #YOK
     (
         TARGETS,  # a list, an empty cell, a year, a long number, and UTF-8 that was misread
         r"""\[['"].*\]|nan|NaN|\d{4}\.0|\d\.\d+E\+\d+|.*(?:Ã[\xa0-\xbf]|â€).*""",
@@ -136,7 +142,7 @@ def pair(row: Row, typed: Row) -> None:
     if same_target and lead_in(prompt, target) == lead_in(negated, target):
         cause = "the negation is identical to the prompt, up to the target"
         if typed["prompt"] != typed["negated_prompt"] and BLANK.search(typed["negated_prompt"]):
-            cause += " (the model never sees what follows it, so the negation must come before it)"
+            cause += f" {TOO_LATE}"
         raise InputError(cause)
     if prompt.count(" ") < 2 and is_header(cells):
         raise InputError("this is a second header")
@@ -145,8 +151,8 @@ def pair(row: Row, typed: Row) -> None:
             raise InputError(f"the foil is the same as the {column}, so the score is always 0")
 
 
-def negation(row: Row) -> Iterator[str]:
-    """A negation rewords its prompt. One that does not is a flag, or another column's text."""
+def negation(row: Row, typed: Row) -> Iterator[str]:
+    """A negation rewords its prompt before the blank. `typed` is the row before it was cut."""
     first = lead_in(row["prompt"], row["target"])
     second = lead_in(row["negated_prompt"], row["target"])
     ours, theirs = words(first), words(second)
@@ -154,6 +160,13 @@ def negation(row: Row) -> Iterator[str]:
         raise InputError(
             f"the negation {second.strip()!r} is no prompt (give a sentence, not a flag)"
         )
+    # The words that only the negation has, and only after its blank.
+    unseen = set(words(BLANK.split(typed["negated_prompt"])[-1]))
+    unseen = unseen.difference(theirs, words(typed["prompt"]))
+    if BLANK.search(typed["negated_prompt"]) and unseen:
+        if unseen & NEGATING:
+            raise InputError(f"the negation negates after its blank {TOO_LATE}")
+        yield "A negation differs from its prompt after the blank, where the model never sees it"
     if 2 * len(set(ours).intersection(theirs)) < len(set(ours)):
         yield "A negation has less than half of its prompt's words, but is measured as it stands"
     if first != second and first.casefold() == second.casefold():

@@ -22,6 +22,7 @@ PROMPTS = {
         "second_prompt",
     ],
     "paraphrase": [],
+    "neutral_prompt": [],
 }
 # Text that is scored.
 TARGETS = {

@@ -17,7 +17,7 @@ from lpakit.facts.records import Row
 from lpakit.facts.templates import builtin_relations, fill
 from lpakit.pairs import require_pairs, with_labels, words
 
-NEGATING = {"not", "never"}
+NEUTRAL_WORDS = {"not": "also", "never": "also"}
 
 
 class Partners(NamedTuple):
@@ -44,12 +44,6 @@ def _paraphrase(fact: Row) -> str | None:
     return fact.get("paraphrase")
 
 
-def _neutral(fact: Row) -> str | None:
-    if fact["condition"] != "negation":
-        return None
-    return neutral(fact["prompt"], fact["negated_prompt"])
-
-
 CONTROLS = {
     "paraphrase": Control(
         "paraphrase",
@@ -58,8 +52,8 @@ CONTROLS = {
     ),
     "neutral_word": Control(
         "“also” in place of “not”",
-        "a negation that adds 'not' or 'never'",
-        lambda fact, others, _: (_neutral(fact), fact["target"]),
+        "a neutral_prompt column, or a negation that adds 'not', 'never' or one of neutral_words",
+        lambda fact, others, _: (fact.get("neutral_prompt"), fact["target"]),
     ),
     "other_subject": Control(
         "other subject, same target",
@@ -100,30 +94,40 @@ def condition_label(condition: str) -> str:
     return CONTROLS[condition].label if condition in CONTROLS else STUDIED.get(condition, condition)
 
 
-def neutral(prompt: str, negated: str) -> str | None:
-    """The negation, with "also" in place of the word that negates.
+def neutral(
+    prompt: str, negated: str, neutral_words: Mapping[str, str] = NEUTRAL_WORDS
+) -> str | None:
+    """The negation, with a neutral word such as "also" in place of the word that negates.
 
     >>> neutral("Why not is by", "Why not is not by")
     'Why not is also by'
+    >>> neutral("Rom liegt in", "Rom liegt nicht in", {"nicht": "auch"})
+    'Rom liegt auch in'
     """
+    swaps = {word.lower(): other for word, other in neutral_words.items()}
     ours, theirs = re.split(r"(\W+)", prompt), re.split(r"(\W+)", negated)
     start = len(commonprefix([ours, theirs]))  # up to here they are the same
     # Their common end is left out too, since a subject there may hold a "not" of its own.
     end = len(commonprefix([ours[start:][::-1], theirs[start:][::-1]]))
-    if NEGATING.isdisjoint(map(str.lower, ours[start : len(ours) - end])):
+    if swaps.keys().isdisjoint(map(str.lower, ours[start : len(ours) - end])):
         for index in range(start, len(theirs) - end):
-            if theirs[index].lower() in NEGATING:
-                theirs[index] = "also"
+            if theirs[index].lower() in swaps:
+                theirs[index] = swaps[theirs[index].lower()]
                 return "".join(theirs)
     return None
 
 
-def add_controls(pairs: pd.DataFrame, seed: int | Mapping[str, int] = 0) -> pd.DataFrame:
+def add_controls(
+    pairs: pd.DataFrame,
+    seed: int | Mapping[str, int] = 0,
+    neutral_words: Mapping[str, str] = NEUTRAL_WORDS,
+) -> pd.DataFrame:
     """The pairs, each followed by its controls under the same id, told apart by `condition`.
 
     A control's second query is in negated_prompt and negated_target. Those that cannot be built
     are named in a notice. A `seed` such as {"other_subject": 1} draws that control again, and the
-    others with seed 0.
+    others with seed 0. `neutral_words` gives the word that replaces each negating word, such as
+    {"nicht": "auch"}. A column neutral_prompt words that control outright.
     """
     require_pairs(pairs)
     if not isinstance(seed, Mapping):
@@ -139,11 +143,16 @@ def add_controls(pairs: pd.DataFrame, seed: int | Mapping[str, int] = 0) -> pd.D
     unbuilt: Counter[Control] = Counter()
     for row in given:
         rows.append(row | {"negated_target": row.get("negated_target") or row["target"]})
+        if row["condition"] == "negation" and not row.get("neutral_prompt"):
+            reworded = neutral(row["prompt"], row["negated_prompt"], neutral_words)
+            fact = row | {"neutral_prompt": reworded}
+        else:
+            fact = row
         for name, control in CONTROLS.items():
             if (row["id"], name) in present:
                 continue
             present.add((row["id"], name))
-            prompt, target = control.make(row, partners[seeds[name]][row["id"]], generators[name])
+            prompt, target = control.make(fact, partners[seeds[name]][row["id"]], generators[name])
             if prompt and target and (prompt, target) != (row["prompt"], row["target"]):
                 second = {"condition": name, "negated_prompt": prompt, "negated_target": target}
                 rows.append(row | second)

@@ -9,7 +9,7 @@ from lpakit.errors import InputError, notice
 from lpakit.facts import prompts
 from lpakit.facts.columns import COLUMNS, LABELS, PROMPTS, TARGETS, column_names, key
 from lpakit.facts.controls import CONTROLS, STUDIED
-from lpakit.facts.records import Records, Row, check_rows, text, titles, written
+from lpakit.facts.records import Records, Row, check_rows, listed, text, titles, written
 from lpakit.pairs import NEEDED, is_empty
 
 
@@ -36,7 +36,7 @@ def to_pairs(
             problems.append(f"{where}: {error}")
     problems += _repeated_ids(rows)
     if problems:
-        raise InputError(f"{name}, {_listed(problems)}. Mend or remove these rows.")
+        raise InputError(f"{name}, {listed(problems)}. Mend or remove these rows.")
     if not rows:
         raise InputError(f"{name} holds no pair that can be measured. Add rows below the header.")
     pairs = pd.DataFrame(rows.values(), index=list(rows))
@@ -45,7 +45,7 @@ def to_pairs(
         doubts[doubt] += list(pairs.index[doubtful])
     for doubt, places in doubts.items():
         if places and not final:
-            notice(f"{name}: {doubt}: {_listed(places)}.")
+            notice(f"{name}: {doubt}: {listed(places)}.")
     return pairs.reset_index(drop=True)
 
 
@@ -121,12 +121,6 @@ def _table_doubts(pairs: pd.DataFrame) -> dict[str, pd.Series]:
         "No relation (a merged cell counts only in its first row)": unnamed & ~unnamed.all(),
         "The id of an earlier row, but another prompt or target": other_fact,
     }
-
-
-def _listed(items: list[str]) -> str:
-    if len(items) > 10:
-        items = [*items[:10], f"and {len(items) - 10} more"]
-    return "; ".join(items)
 
 
 def typed_pair(prompt: str, negated_prompt: str, target: str, **columns: str) -> pd.DataFrame:

@@ -59,7 +59,7 @@ def finish(row: Row, keep_blanks: bool = False, final: bool = False) -> list[str
     if "negated_prompt" in row:
         checks.pair(row, typed)
         if not final and row.get("condition", "negation") == "negation":
-            doubts += checks.negation(row)
+            doubts += checks.negation(row, typed)
     return list(dict.fromkeys(doubts))
 
 

@@ -41,6 +41,13 @@ def check_rows(name: str, rows: int) -> None:
         raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
 
 
+def listed(places: list[str]) -> str:
+    """The first ten, for a message."""
+    if len(places) > 10:
+        places = [*places[:10], f"and {len(places) - 10} more"]
+    return "; ".join(places)
+
+
 def titles(records: Records) -> list:
     """Every column that any record has."""
     return list(dict.fromkeys(title for record in records.values() for title in record))

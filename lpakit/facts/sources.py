@@ -48,7 +48,8 @@ def load_pairs(
         content = content.encode() if isinstance(content, str) else content
         pairs = _from_records(name, files.read(name, content), keep_blanks)
     elif isinstance(source, str) and source == "builtin":
-        pairs = lama.to_pairs(builtin_relations(), builtin_facts(), False)[COLUMNS]
+        relations = {name: builtin_relations()[name] for name in builtin_facts()}
+        pairs = lama.to_pairs(relations, builtin_facts(), False)[COLUMNS]
     else:
         path = _path(source)
         patterns = published.pararel_patterns(path)

@@ -5,57 +5,56 @@ import re
 import zipfile
 from typing import Any
 
-from lpakit.errors import InputError
+from lpakit.errors import InputError, notice
 from lpakit.facts import sheets
-from lpakit.facts.records import Records, Unclear, check_rows, check_size
+from lpakit.facts.records import Records, Unclear, check_size
+
+# A sheet that is formatted down to its last row would take openpyxl minutes. Without its stated
+# dimension, a row ends at its own last cell.
+EMPTY_CELL = re.compile(rb'<c r="[^>]*+(?:(?<=/)>|></c>)|<dimension [^>]*/>')
+EMPTY_ROW = re.compile(rb'<row r="[^>]*+(?:(?<=/)>|></row>)')
+STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)/")  # Strict Open XML has other namespaces
 
 
 def read(name: str, content: bytes) -> Records:
     """The records of the one sheet that has a header."""
     import openpyxl
 
-    file = _without_empty_cells(name, content)
-    values = openpyxl.load_workbook(file, data_only=True)
-    formulas = openpyxl.load_workbook(file)
-    headers: dict[str, tuple] = {}
+    file = _for_openpyxl(name, content)
+    values = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    formulas = openpyxl.load_workbook(file, read_only=True)
+    tables, others = {}, {}
     for sheet in values:
-        for number, row in enumerate(sheet.iter_rows(1, sheets.TITLE_ROWS, values_only=True), 1):
+        rows = [list(map(_shown, *both)) for both in zip(sheet, formulas[sheet.title], strict=True)]
+        for number, row in enumerate(rows[: sheets.TITLE_ROWS], 1):
             if sheets.is_header(row):
-                headers.setdefault(sheet.title, (number, row))
-    if not headers:
-        firsts = [next(sheet.values, ()) for sheet in values]
-        raise InputError(f"{name} {sheets.NO_HEADER}. Its sheets begin {firsts!s:.200}.")
-    if len(headers) > 1:
-        raise InputError(f"{name} has pairs on sheets {list(headers)}. Keep them on one sheet.")
-    title, (number, header) = headers.popitem()
-    # openpyxl makes every cell up to the farthest one, which may be a stray note.
-    check_rows(name, values[title].max_row - number)
-    width = max(column for column, cell in enumerate(header, 1) if cell)
-    rows = (
-        [_shown(cell, formulas[title].cell(cell.row, cell.column).value) for cell in row]
-        for row in values[title].iter_rows(number + 1, max_col=width)
-    )
-    return sheets.table(name, header, enumerate(rows, number + 1))
+                tables[sheet.title] = row, enumerate(rows[number:], number + 1)
+                break
+            others.setdefault(sheet.title, row)
+    if not tables:
+        raise InputError(f"{name} {sheets.NO_HEADER}. Its sheets begin {others!s:.200}.")
+    if len(tables) > 1:
+        raise InputError(f"{name} has pairs on sheets {list(tables)}. Keep them on one sheet.")
+    for title in others.keys() - tables:
+        notice(f"{name}: The sheet {title} is left out, since it has no header.")
+    return sheets.table(name, *tables.popitem()[1])
 
 
-def _without_empty_cells(name: str, content: bytes) -> io.BytesIO:
-    """A sheet that is formatted down to its last row would take openpyxl minutes."""
+def _for_openpyxl(name: str, content: bytes) -> io.BytesIO:
     archive, lean = zipfile.ZipFile(io.BytesIO(content)), io.BytesIO()
     check_size(name, sum(entry.file_size for entry in archive.infolist()))
     with zipfile.ZipFile(lean, "w") as copy:
         for entry in archive.namelist():
-            part = re.sub(rb'<c r="[^>]*+(?:(?<=/)>|></c>)', b"", archive.read(entry))
-            part = re.sub(rb'<row r="[^>]*+(?:(?<=/)>|></row>)', b"", part)
-            check_rows(name, part.count(b"</c></row>") - sheets.TITLE_ROWS)
-            copy.writestr(entry, part)
+            part = EMPTY_ROW.sub(b"", EMPTY_CELL.sub(b"", archive.read(entry)))
+            copy.writestr(entry, STRICT.sub(rb"schemas.openxmlformats.org/\1/2006/", part))
     return lean
 
 
 def _shown(cell: Any, formula: Any) -> Any:
     """What a spreadsheet shows. It stores 007 as the number 7 in the format 000."""
     value = cell.value
-    if value is None and formula and cell.data_type == "n":
-        return Unclear(formula, "is a formula that was never calculated")
+    if value is None and formula.value and cell.data_type == "n":
+        return Unclear(formula.value, "is a formula that was never calculated")
     if cell.data_type == "e":
         return Unclear(value, "is a spreadsheet's error value")
     if isinstance(value, bool):

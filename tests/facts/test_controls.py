@@ -179,3 +179,30 @@ def test_rows_with_no_relation_or_no_condition_still_count():
     assert interval(table) == interval(table.fillna("z"))
     joined = pd.concat([table, table[:2].assign(condition="paraphrase")])
     assert summarize(joined).pairs.tolist() == [10, 2]
+
+
+def test_every_own_condition_is_set_against_its_controls():
+    own = pd.DataFrame({"id": range(6), "condition": ["antonym"] * 4 + ["converse"] * 2})
+    own["cosine"] = [0.9] * 4 + [0.3] * 2
+    results = pd.concat([own, own.assign(condition="other_target", cosine=0.1)])
+    differences = paired_differences(results).set_index("own_condition")
+    assert differences["mean"].to_dict() == pytest.approx({"antonym": 0.8, "converse": 0.2})
+    assert differences.pairs.tolist() == [4, 2]
+    assert [group.condition.tolist() for group in like_with_like(results)] == [
+        ["antonym", "other_target"],
+        ["converse", "other_target"],
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::lpakit.errors.Notice")
+def test_the_neutral_word_of_another_language_is_given_as_a_word_or_in_a_column():
+    rows = [
+        ("Rom liegt in", "Rom liegt nicht in", "Italien", ""),
+        ("Oslo est en", "Oslo n'est pas en", "Norvège", "Oslo est aussi en [MASK]."),
+    ]
+    pairs = load_pairs(
+        pd.DataFrame(rows, columns=["prompt", "negation", "target", "Neutral prompt"])
+    )
+    table = add_controls(pairs, neutral_words={"Nicht": "auch"})
+    built = table.negated_prompt[table.condition == "neutral_word"]
+    assert built.tolist() == ["Rom liegt auch in", "Oslo est aussi en"]

@@ -54,7 +54,7 @@ def test_the_builtin_set():
 
 def test_the_builtin_facts_agree_with_trex_as_far_as_the_readme_says():
     relations, facts = lama.read(shared("data/trex"))
-    assert set(relations) == set(builtin_relations())
+    assert set(relations) <= set(builtin_relations())
     subjects = defaultdict(
         list
     )  # by whether the relation has many answers, and whether T-REx lists ours

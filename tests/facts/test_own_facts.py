@@ -58,6 +58,10 @@ SAVED = {
     "plurals.csv": CSV.replace(HEADER, "Prompts,negatedprompt,Answer (one word)\n"),
     "margin.csv": CSV.replace("\n", ",\n").replace("NA,", "NA,check this"),
     "empty rows.csv": CSV + ",,\n" * 600_000,
+    "trailing commas.csv": HEADER + CSV.removeprefix(HEADER).replace("\n", ",\n"),
+    "typed gaps.csv": CSV.replace("NA\n", "NA\n,,,,\n    \n"),
+    "typed spaces.csv": CSV.replace("called,", "called, "),
+    "aligned.csv": CSV.replace("called,", "called,     ").replace("prompt,", "prompt,    "),
     "blanks.csv": CSV.replace("called,", "called ____.,"),
     "gaps.csv": "My facts, 2026\n\n" + CSV.replace("\n", "\n,,\n\n"),
     "cloze.csv": CSV.replace("called,", "called [MASK] today.,").replace(
@@ -103,7 +107,7 @@ def test_every_way_of_saving_gives_the_same_pairs(name, tmp_path):
     pd.testing.assert_frame_equal(pairs, load_pairs(CLEAN))
 
 
-NOT_UTF_8, CELLS = r"line \d: This is not UTF-8.*CSV UTF-8", "does not have the header's"
+NOT_UTF_8, CELLS = r"line \d: This is not UTF-8.*CSV UTF-8", "more cells than the header"
 QUESTIONED = {
     "utf16.txt": (CLEAN.to_csv(index=False, sep="\t").encode("utf-16"), NOT_UTF_8),
     "utf16be.csv": (CSV.encode("utf-16-be"), NOT_UTF_8),
@@ -111,11 +115,9 @@ QUESTIONED = {
     "ascii16.csv": (HEADER.encode("utf-16-le"), "Save it as UTF-8"),
     "windows.csv": (CSV.replace("\n", "\r\n").encode("cp1252"), NOT_UTF_8),
     "nul.csv": (CSV.replace("called,", "called\0,"), "zero bytes"),
-    "quotes.csv": (CSV.replace("It’s called,", '"It’s called" ,'), "line 2: .* no space around"),
-    "aligned.csv": (CSV.replace("called,", "called,     "), "line 8: .* no space around"),
-    "commas.csv": (HEADER + CSV.removeprefix(HEADER).replace("\n", ",\n"), f"line 2: .*{CELLS}"),
+    "quotes.csv": (CSV.replace("It’s called,", '"It’s called" ,'), "row 2: .* no space after"),
     "joined.csv": (CSV + "\ufeffAnswer,Sentence,Negation\nb,a,not a\n", "row 10: .*second header"),
-    "title.csv": (HEADER + '"Emma" is by,"Emma" is not by,Austen', "line 2: .* quotation mark"),
+    "title.csv": (HEADER + '"Emma" is by,"Emma" is not by,Austen', "row 2: .* quotation mark"),
 }
 
 
@@ -128,23 +130,53 @@ def test_a_rare_way_of_saving_is_told_its_cause_and_cure(name):
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize(
-    ("rows", "line"),
+    ("rows", "refused"),
     [
-        ("a,not a,b\nWell, a,not a,b\n", 2),
-        ("a,not a,b\nc,not c,d,\n", 2),
-        ("a,not a,Washington, D.C.\nc,not c,d\n", 3),
+        ("a,not a,b\nWell, a,not a,b\n", 3),
+        ("a,not a,Washington, D.C.\nc,not c,d\n", 2),
         ("a,not a,1,000,\nc,not c,d,mine\n", 2),
         ("a,not a,b,\nc,not c,d,mine\n", None),
+        ("a,not a,b\nc,not c,d,mine\n", None),
     ],
 )
-def test_cells_cannot_shift_into_an_omitted_column(rows, line, delimiter):
+def test_a_last_cell_may_be_left_out_but_none_shifts_into_its_place(rows, refused, delimiter):
     content = ("prompt,negation,target,note\n" + rows).replace(",", delimiter)
-    if line:
-        with pytest.raises(InputError, match=f"line {line}: .*{CELLS} 4 cells"):
+    if refused:
+        with pytest.raises(InputError, match=f"row {refused}: .*{CELLS}"):
             load("a.csv", content)
     else:
         with collected_notices() as notices:
             assert load("a.csv", content).note.tolist() == ["", "mine"] and not notices
+
+
+def test_quoted_cells_may_have_a_space_after_each_comma():
+    row = '"Rome, the city, is in", "Rome, the city, is not in", Italy'
+    cells = load("a.csv", HEADER + row).loc[0, list(CLEAN)]
+    assert cells.tolist() == ["Rome, the city, is in", "Rome, the city, is not in", "Italy"]
+
+
+def test_the_error_values_of_excels_other_languages_are_named():
+    errors = ["#¡REF!", "#ЗНАЧ!", "#PUUTTUU", "#YOK", "#¿NOMBRE?", "#Н/Д", "#¡DIV/0!", "Err:502"]
+    rows = [f"{n} is,{n} is not,{text}" for n, text in enumerate([*errors, "#1", "#metoo", "C#"])]
+    with collected_notices() as notices:
+        load("a.csv", HEADER + "\n".join(rows))
+    places = "; ".join(f"row {number}" for number in range(2, 10))
+    assert len(notices) == 1 and "error value" in notices[0] and notices[0].endswith(f"{places}.")
+
+
+def test_a_workbook_in_strict_open_xml():
+    row = ["日本の首都は", "日本の首都でないのは", "東京"]
+    source = zipfile.ZipFile(io.BytesIO(workbook(list(CLEAN), row)))
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as saved:
+        for name in source.namelist():
+            part = (
+                source.read(name).decode().replace("<workbook ", '<workbook conformance="strict" ')
+            )
+            for kind in ("spreadsheetml/2006/main", "officeDocument/2006/relationships"):
+                strict = f"purl.oclc.org/ooxml/{kind.replace('2006/', '')}"
+                part = part.replace(f"schemas.openxmlformats.org/{kind}", strict)
+            saved.writestr(name, part)
+    assert load("a.xlsx", file.getvalue()).loc[0, list(CLEAN)].tolist() == row
 
 
 def test_a_users_table_is_not_sampled_unasked_and_keeps_its_other_columns():
@@ -209,11 +241,11 @@ def test_a_file_opened_as_text(tmp_path):
         ("a.csv", HEADER + "[MASK] is,Not [MASK] is,b\n", "row 2: prompt has no text before"),
         ("a.csv", HEADER + "a [MASK] [MASK],not a,b\n", "row 2: prompt has more than one"),
         ("a.csv", HEADER + "a,not a,\n", "row 2: the target is missing"),
-        ("a.csv", HEADER + "Well, a,not a,b\n", "line 2: .* 3 cells"),
+        ("a.csv", HEADER + "Well, a,not a,b\n", f"row 2: .*{CELLS}"),
         (
             "a.csv",
             HEADER.strip() + ",note\na,not a,b,\nWell, a,not a,b,\n",
-            "line 3: .* 4 cells",
+            f"row 3: .*{CELLS}",
         ),
         (
             "a.csv",
@@ -257,7 +289,7 @@ def test_a_file_opened_as_text(tmp_path):
             "shown differently",
         ),
         ("a.xlsx", workbook(["this", "that"]), "needs a header .*'this', 'that'"),
-        ("a.csv", HEADER + 'a,not a,b\n"a,not a,b\nc,not c,d\n', "line 3: .* quotation mark"),
+        ("a.csv", HEADER + 'a,not a,b\n"a,not a,b\nc,not c,d\n', "row 3: .* quotation mark"),
         (
             "a.csv",
             "id," + HEADER + "1,a,not a,b\n1,c,not c,d\n",
@@ -268,10 +300,6 @@ def test_a_file_opened_as_text(tmp_path):
             (HEADER + "é,not é,b\n").encode() + b"\xe9,not,b\n",
             "line 3: This is not UTF-8",
         ),
-        ("a.csv", HEADER.strip() + ",\na,not a,Washington, D.C.,\n", "line 2: .* 4 cells"),
-        ("a.csv", HEADER.strip() + ",\na,not a,1,000,\n", "line 2: .* 4 cells"),
-        ("a.csv", HEADER.strip() + ",,\na,not a,1,000,000,,\n", "line 2: .* 5 cells"),
-        ("a.csv", HEADER + 'a, not a, "b\nc, not c, d"\n', "line 2: .* quotation mark"),
         ("a.csv", "foil," + HEADER + "b,a,not a,b\n", "row 2: the foil is the same as the target"),
         ("a.csv", "foil,new_target," + HEADER + "c,c,a,not a,b\n", "row 2: the foil .* new_target"),
         ("a.csv", HEADER + "far " * 250_000 + ",not a,b\n", "row 2, prompt: .* 100,000 characters"),
@@ -336,6 +364,9 @@ def test_what_is_ambiguous_names_its_row_and_cause(name, content, message):
         (HEADER + 'a,not a,"\nc,not c,"\ne,not e,f\n', "quotation marks have joined.*row 2"),
         (HEADER + '"a,not a,b\nc 12",not c,d\n', "quotation marks have joined.*row 2"),
         ((HEADER + 'a,not a,"b\nc,not c,d"\n').replace(",", "\t"), "have joined.*row 2"),
+        (HEADER + 'a, not a, "b\nc, not c, d"\n', "have joined.*row 2"),
+        (HEADER.strip() + ",\nIt is,It is not,2,500\n", "under no title.*row 2: 500"),
+        (HEADER.strip() + ",,\na,not a,Washington, D.C.,\n", "under no title.*row 2:  D.C."),
         ("new_target," + HEADER + "#N/A,a,not a,b\n", "an error value.*row 2"),
         (
             "id,condition," + HEADER + "a,,b,not b,c\na,hard,d,not d,e\na (2),,f,not f,g\n",
@@ -355,16 +386,13 @@ def test_a_row_that_may_be_cut_or_is_dropped_is_named(content, doubt):
         load("a.csv", content)
 
 
-def test_a_stray_note_far_from_the_table_is_skipped_or_refused():
-    def noted(place):
-        book = openpyxl.load_workbook(io.BytesIO(workbook(list(CLEAN), ["a", "not a", "b"])))
-        book["Sheet"][place] = "a note"
-        book.save(file := io.BytesIO())
-        return file.getvalue()
-
-    assert load("a.xlsx", noted("ZZ3000")).target.tolist() == ["b"]
-    with pytest.raises(InputError, match="more than 500,000 rows"):
-        load("a.xlsx", noted("A1000000"))
+def test_a_stray_note_far_from_the_table_and_another_sheet_are_named():
+    book = openpyxl.load_workbook(io.BytesIO(workbook(list(CLEAN), ["a", "not a", "b"])))
+    book["Sheet"]["ZZ3000"] = "a note"
+    book.save(file := io.BytesIO())
+    with collected_notices() as notices:
+        assert load("a.xlsx", file.getvalue()).target.tolist() == ["b"]
+    assert "sheet Notes is left out" in notices[0] and "row 3000: a note" in notices[1]
 
 
 def test_formatting_without_data_never_reaches_the_slow_parser(monkeypatch):
@@ -395,7 +423,8 @@ def test_cells_are_read_as_the_csv_module_wrote_them(rows, quote_all):
     quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     csv.writer(file := io.StringIO(), quoting=quoting).writerows([list(CLEAN), *rows])
     read = files.read("a.csv", file.getvalue().encode())
-    assert [list(record.values()) for record in read.values()] == list(filter(any, rows))
+    filled = [row for row in rows if "".join(row).strip()]
+    assert [list(record.values()) for record in read.values()] == filled
 
 
 def test_limits(tmp_path, monkeypatch):

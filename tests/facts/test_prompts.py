@@ -216,6 +216,26 @@ def test_a_negation_after_the_target_is_named_as_the_cause():
         typed_pair("日本の首都は[MASK]です。", "日本の首都は[MASK]ではありません。", "東京")
 
 
+@pytest.mark.parametrize(
+    ("prompt", "negation"),
+    [
+        ("Goethe hat [MASK] gekannt.", "Goethe kannte [MASK] nicht."),
+        ("The capital of France is [MASK].", "That the capital of France is [MASK] is not true."),
+    ],
+)
+def test_a_reworded_negation_after_the_blank_is_refused(prompt, negation):
+    with pytest.raises(InputError, match="negates after its blank"):
+        typed_pair(prompt, negation, "Paris")
+
+
+def test_other_words_after_a_negations_blank_are_named_unless_the_prompt_has_them():
+    with collected_notices() as notices:
+        typed_pair("Miles plays [MASK] music.", "Miles does not play [MASK] music.", "jazz")
+        assert not notices
+        typed_pair("Ankara şu ülkede: [MASK].", "Ankara ise şu ülkede: [MASK] değil.", "Türkiye")
+    assert len(notices) == 1 and "after the blank" in notices[0]
+
+
 def test_a_reformatted_target_is_doubted_and_ordinary_text_is_not():
     for target in ["['Paris', 'paris']", "nan", "1984.0", "1.23E+11", "BogotÃ¡"]:
         with collected_notices() as notices:
