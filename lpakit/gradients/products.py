@@ -10,6 +10,7 @@ from torch import Tensor
 from lpakit.models.anatomy import Weight
 
 CHUNK = 1 << 18  # numbers widened to float64 at a time
+TERM = 200  # multiplications that take as long as storing, weighing and adding one term
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ class Factored:
             else:
                 routed = [self.expert[number] == expert for expert in range(shape[0])]
                 yield torch.stack([g[tokens].T @ a[tokens] for tokens in routed])
+
+    def flattened(self) -> "Factored":
+        """The same gradients, each whole in a single token, like those of a vector."""
+        whole = self.a.mT @ self.g if self.transposed else self.g.mT @ self.a
+        return Factored(whole.new_ones(len(whole), 1, 1), whole.flatten(1)[:, None])
+
+    def is_cheaper_flat(self, partners: int) -> bool:
+        """Whether flattening pays, if each query meets so many others."""
+        (_, tokens, inputs), outputs = self.a.shape, self.g.shape[-1]
+        by_tokens = partners * tokens**2 * (inputs + outputs + TERM)
+        return self.expert is None and (partners + tokens) * inputs * outputs < by_tokens
 
 
 Formed = list[Tensor]  # one whole gradient for each query

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -83,18 +84,35 @@ def all_products(
     dots = np.zeros((len(rows), len(columns)))
     first, second = np.ones(len(rows)), np.ones(len(columns))
     room = min(HELD, memory.available(anatomy.device) // 4)
+    flat: dict[Weight, bool] = {}  # decided once for each weight, so that all its batches agree
+
+    def prepared(spans: list[Span]) -> Iterator[tuple[list[int], Features]]:
+        for places, features in batches(spans):
+            for weight, own in features.items():
+                if isinstance(own, Factored):
+                    if flat.setdefault(weight, own.is_cheaper_flat(len(rows))):
+                        features[weight] = own.flattened()
+            yield places, features
+
+    def fill(own: list[int], kept: Features, others: list[int], features: Features) -> None:
+        dots[np.ix_(own, others)] = sum(inner(kept[w], features[w])[0] for w in features)
+
     held, left = [], len(rows)
-    for own, features in batches(rows):
+    for own, features in prepared(rows):
         first[own] = _squares(features, len(own))
         held.append((own, features))
         left -= len(own)
         if left and sum(size(kept) for _, kept in held) <= room:
             continue
-        all_at_hand = rows == columns and sum(len(own) for own, _ in held) == len(rows)
-        for others, features in held if all_at_hand else batches(columns):
+        if rows == columns and sum(len(own) for own, _ in held) == len(rows):
+            for one, other in combinations_with_replacement(held, 2):
+                fill(*one, *other)
+                dots[np.ix_(other[0], one[0])] = dots[np.ix_(one[0], other[0])].T
+            return dots, first, first
+        for others, features in prepared(columns):
             second[others] = _squares(features, len(others))
-            for own, kept in held:
-                dots[np.ix_(own, others)] = sum(inner(kept[w], features[w])[0] for w in features)
+            for one in held:
+                fill(*one, others, features)
             del features  # before the next batch's are made
         held.clear()
     return (dots + dots.T) / 2 if rows == columns else dots, first, second
