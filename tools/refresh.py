@@ -64,7 +64,7 @@ def refresh(path: Path, page: Any, review: Path | None) -> None:
     pictures: dict[str, list[Any]] = {look: [] for look in looks}
     for number, output in enumerate(outputs_with(PLOTLY, notebook), 1):
         figure = output.data[PLOTLY]
-        words = output.data.get("text/html", "")
+        words = output.data["text/html"] if WIDGET in output.data else ""
         for look, (width, dark) in looks.items():
             if faults := stills.show(page, figure, words, width, dark):
                 print(f"{path.name}, figure {number}, {look}: {'; '.join(faults[:6])}")

@@ -1,7 +1,7 @@
 """Numbers against axes: bars, means with intervals, curves, dots and histograms.
 
 `limits` are the least extent of an axis. They hold it still while a control moves, and the axis
-grows when a value lies beyond them.
+grows when a value lies beyond them. `wanted` is what logic, or an edit, asks for, in green.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -13,13 +13,27 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from plotly.graph_objects import Figure
 
+from lpakit.plot.labelling import labelled_lines
 from lpakit.plot.layout import drawing, named_axis, panel
-from lpakit.plot.marks import Spec, curve, line, markers
-from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, VERMILION, counted, ink, plain
+from lpakit.plot.marks import Spec, curve, labels, line, markers
+from lpakit.plot.theme import (
+    BLUE,
+    FAINT,
+    GREEN,
+    GREY,
+    ORANGE,
+    PINK,
+    SKY,
+    VERMILION,
+    counted,
+    ink,
+    plain,
+)
 
 Limits = Sequence[float] | None
 Colours = Mapping[Any, str] | None
-DASHES = ["solid", "dash", "dot", "dashdot", "longdash"]
+USUAL = [BLUE, ORANGE, PINK, SKY, VERMILION, GREEN]  # green comes last, as it marks what is wanted
+Named = dict[str, tuple[float, str]]  # the place and the colour of each mark that is labelled
 
 
 @drawing
@@ -28,7 +42,6 @@ def bars(
     *,
     predicted: Any = None,
     wanted: Any = None,
-    marks: Any = None,
     names: tuple[str, str] | None = None,
     title: str = "",
     x_title: str = "",
@@ -38,37 +51,40 @@ def bars(
 ) -> Figure:
     """A bar for each entry of a dict or a Series, or for each cell of a table, with its value.
 
-    A bar is what happened. `predicted` adds a diamond for what was predicted, and `wanted` adds an
-    upright stroke for what was asked for. `names` are the legend's words for the bars and for that
-    mark. `marks` is the diamond of earlier releases, whose bars were the prediction.
+    A bar is what happened. `predicted` adds a diamond for what was predicted, and `wanted` adds a
+    green stroke for what was asked for. `names` are other words for the bars and for that mark.
     """
     kinds = [
-        (predicted, "predicted", "diamond", 11),
-        (wanted, "wanted", "line-ns-open", 20),
-        (marks, "actual", "diamond", 11),
+        (wanted, "wanted", GREEN, "line-ns-open", 22),
+        (predicted, "predicted", GREY, "diamond", 11),
     ]
-    extras = [kind for kind in kinds if kind[0] is not None]
-    bar_name, mark_name = names or ("actual" if marks is None else "predicted", "")
+    extras = [kind for kind in reversed(kinds) if kind[0] is not None]
+    bar_name, mark_name = names or ("", "")
     several = isinstance(values, pd.DataFrame)
     table = values if several else pd.Series(values).to_frame(bar_name)
 
     traces = []
     for name, colour in _coloured(table.columns, colours).items():
         x = table[name].to_numpy(float)
-        if not several and (colours or not extras):  # each bar's own colour, or else its sign's
+        if not several:  # each bar's own colour, or else its sign's
             colour = list(map((colours or {}).get, table.index, np.where(x < 0, VERMILION, BLUE)))
         trace = _bar(x, [f"{value:z.{digits}f}".replace("-", "−") for value in x], colour)
-        if several or extras:
-            trace |= {"name": plain(name), "opacity": 0.75}
-        traces.append(trace | {"text": []} if extras else trace)
-    for given, name, symbol, size in extras:
-        x = _for_each(table.index, given).tolist()
-        traces.append(markers(x, range(len(x)), ink(), symbol, size, name=plain(mark_name or name)))
+        traces.append(trace | ({"text": [], "opacity": 0.7} if extras else {}))
+        traces[-1] |= _legend(name if several else "")
+    named = {}
+    for given, name, colour, symbol, size in extras:
+        x = _for_each(table.index, given).astype(float)
+        traces.append(markers(x.tolist(), range(len(x)), ink(colour), symbol, size))
+        if np.isfinite(x).any():
+            sign = "◆" if symbol == "diamond" else "❙"
+            named[f"{sign} {mark_name or name}"] = _finite(x)[0], colour
 
     shown = _finite([0], *(trace["x"] for trace in traces))
-    room = 0.3 * (np.ptp(shown) or 1)  # for the number beyond each bar
+    room = (0.08 if extras else 0.3) * (np.ptp(shown) or 1)  # for the number beyond each bar
+    if bar_name and extras:
+        x_title = f"{x_title} (bars: {bar_name})" if x_title else f"bars: {bar_name}"
     x_axis = _scale(x_title, limits or (0, shown.max() + room), shown, room)
-    return _listed(traces, table.index, table.shape[1], title, x_axis)
+    return _listed(traces, table.index, table.shape[1], title, x_axis, named)
 
 
 @drawing
@@ -92,6 +108,7 @@ def intervals(
     *,
     by: str | None = None,
     guides: Mapping[str, float] | None = None,
+    wanted: float | None = None,
     title: str = "",
     x_title: str = "mean and 95% interval",
     limits: Limits = None,
@@ -103,7 +120,8 @@ def intervals(
     """
     names = table.index.unique()
     groups = dict(list(table.groupby(by, sort=False, observed=True))) if by else {"": table}
-    traces = _guides(guides, -0.5, len(names) - 0.5)
+    named = _guides(guides, wanted)
+    traces = _upright(named, -0.5, len(names) - 0.5)
     for number, (name, colour) in enumerate(_coloured(groups, colours).items()):
         rows = groups[name]
         mean = rows["mean"]
@@ -111,8 +129,9 @@ def intervals(
         trace = markers(mean, y, colour, size=9, hovertemplate="%{x:.3f}<extra></extra>")
         spread = {"array": list(rows.high - mean), "arrayminus": list(mean - rows.low)}
         traces.append(trace | _legend(name) | {"error_x": {**spread, "color": colour, "width": 3}})
-    x_axis = _scale(x_title, limits, table[["mean", "low", "high"]])
-    return _listed(traces, names, 0.6 * len(groups), title, x_axis)
+    shown = _finite(table[["mean", "low", "high"]], [x for x, _ in named.values()])
+    x_axis = _scale(x_title, limits, shown)
+    return _listed(traces, names, 0.6 * len(groups), title, x_axis, named)
 
 
 @drawing
@@ -121,6 +140,7 @@ def curves(
     *,
     dashed: Collection[Any] = (),
     at: float | None = None,
+    wanted: float | None = None,
     log: str = "",
     title: str = "",
     x_title: str = "",
@@ -128,7 +148,7 @@ def curves(
     limits: Limits = None,
     colours: Colours = None,
 ) -> Figure:
-    """A line for each column of a table, against its index.
+    """A line for each column of a table, against its index, with its name beside it if that fits.
 
     `at` marks one x, `log` is "x", "y" or "xy", and `limits` are those of y.
     """
@@ -142,8 +162,11 @@ def curves(
         if at is not None:
             height = np.interp(at, np.sort(x), y[np.argsort(x)])
             traces.append(markers([at], [height], colour, symbol))
+    for name, (y, _) in _guides(None, wanted).items():
+        traces.append(curve(x, np.full(len(x), y), GREEN, "dash", name=name))
     x_axis = _scale(x_title or table.index.name or "", log="x" in log)
-    return panel(traces, title, x_axis, _scale(y_title, limits, table, log="y" in log))
+    y_axis = _scale(y_title, limits, _finite(*(each["y"] for each in traces)), log="y" in log)
+    return panel(labelled_lines(traces, x_axis, y_axis), title, x_axis, y_axis)
 
 
 @drawing
@@ -154,6 +177,7 @@ def dots(
     groups: ArrayLike | None = None,
     texts: ArrayLike | None = None,
     diagonal: str = "",
+    wanted: float | None = None,
     title: str = "",
     x_title: str = "",
     y_title: str = "",
@@ -163,6 +187,7 @@ def dots(
     """A dot for each x and y, coloured by its group. If y holds names, each gets a strip of dots.
 
     `texts` show under the pointer. `diagonal` names and draws y = x. `limits` are those of x.
+    `wanted` is an x, for strips.
     """
     given = {"x": x, "y": y, "group": groups, "text": texts}
     table = pd.DataFrame(
@@ -190,10 +215,12 @@ def dots(
             hovertemplate="%{text} %{x:.3f}<extra></extra>",
         )
         traces.append(trace | _legend(name))
-    x_axis = _scale(x_title, limits, table.x)
+    named = _guides(None, wanted)
+    x_axis = _scale(x_title, limits, _finite(table.x, [x for x, _ in named.values()]))
     if names is None:
         return panel(traces, title, x_axis, _scale(y_title))
-    return _listed(traces, names, 1, title, x_axis)
+    traces += _upright(named, -0.5, len(names) - 0.5)
+    return _listed(traces, names, 1, title, x_axis, named)
 
 
 @drawing
@@ -202,6 +229,7 @@ def histogram(
     *,
     edges: Any = 40,
     guides: Mapping[str, float] | None = None,
+    wanted: float | None = None,
     title: str = "",
     x_title: str = "",
     y_title: str = "count",
@@ -221,9 +249,13 @@ def histogram(
         "marker": {"color": BLUE},
         "opacity": 0.85,
     }
-    top = 1.12 * max(counts.max(), 4)
-    traces = [bar, *_guides(guides, 0, top, colours)]
-    return panel(traces, title, _scale(x_title), _scale(y_title, (0, top)), height=380)
+    named = _guides(guides, wanted, colours)
+    highest = 1.03 * max(counts.max(), 4)
+    step = highest / 11
+    traces = [bar, *_upright(named, 0, highest)]
+    traces += _headed(named, highest, step, _finite(edges, [x for x, _ in named.values()]))
+    y_axis = _scale(y_title, (0, highest + step * (len(named) + 0.2)))
+    return panel(traces, title, _scale(x_title), y_axis, height=350 + 20 * len(named))
 
 
 def _for_each(names: pd.Index, values: Any) -> np.ndarray:
@@ -253,8 +285,15 @@ def _bar(x: np.ndarray, texts: list[str], colour: Any) -> Spec:
     }
 
 
-def _listed(traces: list[Spec], names: Any, thickness: float, title: str, x: Spec) -> Figure:
-    """A panel with a named row for each item, as tall as its rows need."""
+def _listed(
+    traces: list[Spec],
+    names: Any,
+    thickness: float,
+    title: str,
+    x: Spec,
+    named: Named | None = None,
+) -> Figure:
+    """A panel with a row for each name, as tall as its rows need, under the `named` marks."""
     y: Spec = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
     if thickness > 1:  # several marks to a row, so lines part the rows
         y["minor"] = {
@@ -265,7 +304,12 @@ def _listed(traces: list[Spec], names: Any, thickness: float, title: str, x: Spe
     lines = max((text.count("<br>") + 1 for text in y["ticktext"]), default=1)
     each = max(30 if len(names) <= 12 else 20, 18 * lines, 17 * thickness + 6)
     legend = 30 if any("name" in trace for trace in traces) else 0
-    return panel(traces, title, x, y, height=int(130 + each * len(names) + legend))
+    if named:
+        span = x.get("range") or _finite(*(trace["x"] for trace in traces))
+        traces = traces + _headed(named, -0.5, -20 / each, span)
+        y["range"][1] -= 20 * len(named) / each
+    height = 130 + each * len(names) + legend + 20 * len(named or {})
+    return panel(traces, title, x, y, height=int(height))
 
 
 def _scale(
@@ -290,17 +334,35 @@ def _scale(
 
 
 def _guides(
-    guides: Mapping[str, float] | None, low: float, high: float, colours: Colours = None
-) -> list[Spec]:
-    looks = zip((guides or {}).items(), cycle([GREY, *COLOURS[1:]]), cycle(DASHES))
+    guides: Mapping[str, float] | None, wanted: float | None, colours: Colours = None
+) -> Named:
+    looks = zip((guides or {}).items(), cycle([GREY, ORANGE, PINK, SKY]))
+    named = {name: (x, (colours or {}).get(name, colour)) for (name, x), colour in looks}
+    if wanted is not None:
+        named[f"logic asks for {wanted:.3g}".replace("-", "−")] = wanted, GREEN
+    return named
+
+
+def _upright(named: Named, low: float, high: float) -> list[Spec]:
+    return [line([(x, low), (x, high)], colour, 2, "dash") for x, colour in named.values()]
+
+
+def _headed(named: Named, start: float, step: float, span: ArrayLike) -> list[Spec]:
+    """Each name above its mark, on a line of its own, and running towards the panel's middle."""
+    middle = (np.min(span) + np.max(span)) / 2
     return [
-        line([(x, low), (x, high)], (colours or {}).get(name, colour), 2, dash, name=plain(name))
-        for (name, x), colour, dash in looks
+        labels(
+            [(x, start + step * (number + 0.5))],
+            [plain(name)],
+            colour,
+            textposition="middle left" if x > middle else "middle right",
+        )
+        for number, (name, (x, colour)) in enumerate(named.items())
     ]
 
 
 def _coloured(names: Any, colours: Colours) -> dict[Any, Any]:
-    return {name: (colours or {}).get(name, usual) for name, usual in zip(names, cycle(COLOURS))}
+    return {name: (colours or {}).get(name, usual) for name, usual in zip(names, cycle(USUAL))}
 
 
 def _legend(name: object) -> Spec:

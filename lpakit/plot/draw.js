@@ -31,6 +31,14 @@ function drawFigure(Plotly, element, source) {
       if (y.scaleanchor && lines > 1) delete y.scaleanchor;
       height = Math.max(height - 30, 90 + y.ticktext.length * (14 * lines + 4));
     }
+    // A grid whose texts would shrink to nothing keeps its size, and scrolls sideways.
+    const cells = data.find((trace) => trace.texttemplate && trace.type === "heatmap")?.text ?? [[]];
+    const letters = Math.max(0, ...cells.flat().map((text) => unmarked(text).length));
+    const needed = cells[0].length * (6 * letters + 5) + (y.ticktext?.length ? 90 : 20);
+    if (needed > width) {
+      width = needed;
+      delete y.scaleanchor;
+    }
     if (y.scaleanchor) height = Math.min(height, width + 40);
     const named = data.filter((trace) => trace.name && trace.showlegend !== false);
     for (const trace of named) trace.name = wrapped(trace.name, 40);
@@ -49,18 +57,26 @@ function drawFigure(Plotly, element, source) {
       const traces = data.filter((trace) => trace.xaxis === `x${suffix}`);
       const own = { template: layout.template, xaxis: layout[`xaxis${suffix}`], yaxis: layout[`yaxis${suffix}`] };
       const wide = share > 0.24 || !own.yaxis.scaleanchor || own.xaxis.tickvals?.length > 6 || traces[0]?.type !== "heatmap";
-      const moved = traces.map((trace) => ({ ...trace, xaxis: "x", yaxis: "y", showlegend: Boolean(trace.name) }));
+      const moved = traces.map((trace) => ({ ...trace, xaxis: "x", yaxis: "y", showlegend: Boolean(trace.legendgroup) }));
       const plot = alone(moved, { ...own, showlegend: true }, wide ? width : Math.floor(width / 2), height);
       return { heading: unmarked(layout.annotations[number].text), wide, ...plot };
     });
     return [heading, ...parts];
   }
 
+  // The title is written above the plot, where it wraps at any width and takes no room from the marks.
+  function whole({ data, layout }) {
+    const top = layout.meta?.top ?? 12;
+    const height = (layout.height ?? 380) - (layout.title?.text ? 28 : 0);
+    const bare = { ...layout, title: {}, height, margin: { ...layout.margin, t: top } };
+    return [{ heading: unmarked(layout.title?.text), wide: true, data, layout: bare }];
+  }
+
   const figure = themed(typeof source === "string" ? source : JSON.stringify(source));
   const width = element.clientWidth || 800;
   const ours = figure.layout.template?.layout?.meta?.dark;
-  const parts = width < NARROW && ours ? stacked(figure, width) : [{ ...figure, wide: true }];
-  element.style.cssText += ";display:flex;flex-wrap:wrap;touch-action:pan-y pinch-zoom";
+  const parts = !ours ? [{ ...figure, wide: true }] : width < NARROW ? stacked(figure, width) : whole(figure);
+  element.style.cssText += ";display:flex;flex-wrap:wrap;touch-action:manipulation";
   while (element.children.length > parts.length) {
     Plotly.purge(element.lastChild.lastChild);
     element.lastChild.remove();
@@ -69,11 +85,17 @@ function drawFigure(Plotly, element, source) {
     const box = element.children[number] ?? element.appendChild(document.createElement("div"));
     if (!box.children.length) box.append(document.createElement("div"), document.createElement("div"));
     const [title, plot] = box.children;
-    box.style.cssText = `width:${wide ? 100 : 50}%;min-width:0`;
-    title.style.cssText = `font:${number ? 14 : 15}px/1.3 system-ui,sans-serif;text-align:${number ? "center" : "left"}`;
+    box.style.cssText = `width:${wide ? 100 : 50}%;min-width:0;overflow:${layout?.width > width ? "auto hidden" : "visible"}`;
+    // A title keeps the most room that it has had at this width, so that a drag never shifts the plot.
+    const room = title.dataset.width == width && heading ? title.offsetHeight : 0;
+    title.dataset.width = width;
+    title.style.cssText = `font:${number ? "14px" : "600 15px"}/1.3 system-ui,sans-serif;min-height:${room}px;
+      box-sizing:border-box;padding:${heading ? "6px 8px 0" : 0};text-align:${number ? "center" : "left"}`;
     title.className = "tex2jax_ignore mathjax_ignore";
     title.textContent = heading;
     plot.style.height = data ? `${layout.height ?? 450}px` : "0";
+    plot.style.width = data ? `${layout.width ?? width}px` : "";
+    plot.style.maxWidth = layout?.width > width ? "" : "100%";
     if (!data) return Plotly.purge(plot);
     return Plotly.react(plot, data, { width, height: 450, ...layout }, config);
   });

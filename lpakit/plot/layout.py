@@ -88,7 +88,7 @@ def title_of(drawn: Figure) -> str:
 
 def titled(drawn: Figure, title: str) -> Figure:
     """Sets a figure's title, and leaves room for it."""
-    text = plain(title, 92)
+    text = plain(title, 88)
     drawn.layout.title.text = text
     room = 13 + LINE * _lines(text) if text else 0
     drawn.layout.margin.t = _meta(drawn).get("top", 12) + room
@@ -157,12 +157,12 @@ def column(
 
     listed = set()
     for trace in traces:  # a name stands in the legend once
-        if trace.get("name") in listed:
-            trace["showlegend"] = False
-        listed.add(trace.get("name") or "")
+        if trace.get("name") and trace.get("showlegend") is not False:
+            trace |= {"showlegend": trace["name"] not in listed, "legendgroup": trace["name"]}
+            listed.add(trace["name"])
     caption = "\n".join(filter(None, map(caption_of, chain(*lines))))
     meta = {"panels": records, "top": margin, "caption": caption}
-    whole = sum(heights) + (32 if title else 0) + (30 if any(listed) else 0)
+    whole = sum(heights) + (32 if title else 0) + (30 if listed else 0)
     return titled(figure(*traces, height=whole, meta=meta, **layout), title)
 
 

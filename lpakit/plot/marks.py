@@ -52,7 +52,7 @@ def labels(points: Any, texts: Sequence[str], colour: str = GREY, **more: Any) -
 def box(top: float, left: float, height: float, width: float, colour: str = GREY) -> Spec:
     """An outline round some cells of a grid."""
     corners = np.array([(0, 0), (width, 0), (width, height), (0, height), (0, 0)])
-    return line(corners + (left - 0.5, top - 0.5), colour)
+    return line(corners + (left - 0.5, top - 0.5), colour, 3)
 
 
 def arrows(ends: Any, colour: str, width: float = 2, trim: float = 0, dash: str = "solid") -> Spec:

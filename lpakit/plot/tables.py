@@ -12,22 +12,20 @@ from plotly.graph_objects import Figure
 from lpakit.errors import InputError
 from lpakit.plot.charts import bars, curves
 from lpakit.plot.layout import captioned, column, drawing, named_axis, panel, sketch, titled
-from lpakit.plot.marks import Spec, box, labels, line
+from lpakit.plot.marks import box, labels
 from lpakit.plot.theme import (
-    BLUE,
     FAINT,
     GREEN,
     PAPER,
     SIGNED,
-    VERMILION,
     ZERO,
     figure,
     ink,
     plain,
 )
 
-# Cells that carry text stay pale, so that it can be read. An outline gives sign and strength.
-_PALE = [[0.0, "rgba(213,94,0,0.35)"], [0.5, ZERO], [1.0, "rgba(0,114,178,0.35)"]]
+# Cells that carry text stay pale enough for it to be read.
+_PALE = [[0.0, "rgba(213,94,0,0.5)"], [0.5, ZERO], [1.0, "rgba(0,114,178,0.48)"]]
 MOST_ROWS = 40
 
 
@@ -75,7 +73,6 @@ def grid(
     if text is not None:
         cells["text"] = [list(map(plain, each)) for each in np.asarray(text)]
         cells |= {"texttemplate": "%{text}", "textfont": {"color": ink()}, "colorscale": _PALE}
-        traces += _outlines(z / limit)
     traces += [box(top, left, height, width, GREEN) for top, left, height, width in boxes]
 
     x = named_axis([] if columns is None else columns, x_title)
@@ -83,18 +80,6 @@ def grid(
     x |= {"tickfont": {"size": 11}, "range": [-0.5, z.shape[1] - 0.5], "autotickangles": [0, 90]}
     y |= {"tickfont": {"size": 11}, "range": [z.shape[0] - 0.5, -0.5]}
     return panel(traces, title, x, y, square=square, height=height)
-
-
-def _outlines(strengths: np.ndarray) -> list[Spec]:
-    """An outline in its sign's colour round each cell, in five steps from none to full."""
-    square = 0.45 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1), (np.nan, np.nan)])
-    steps = np.round(4 * np.nan_to_num(strengths).clip(-1, 1))
-    traces = []
-    for step in np.unique(steps[steps != 0]):
-        points = np.argwhere(step == steps.T)[:, None] + square
-        colour = BLUE if step > 0 else VERMILION
-        traces.append(line(points.reshape(-1, 2), colour, abs(step) / 2, opacity=abs(step) / 4))
-    return traces
 
 
 @drawing

@@ -8,6 +8,8 @@ from html import escape
 from typing import Any
 
 import plotly.graph_objects as go
+from plotly.io import to_html
+from plotly.offline import get_plotlyjs_version
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"]
@@ -44,6 +46,7 @@ def ink(colour: str = GREY) -> str:
     return _INKS.get(colour, (colour,))[0]
 
 
+_TITLE = {"size": 15, "weight": 600}
 _AXIS = {
     "gridcolor": FAINT,
     "zerolinecolor": GREY,
@@ -59,7 +62,7 @@ _TEMPLATE = go.layout.Template(
         "paper_bgcolor": PAPER,
         "plot_bgcolor": "rgba(0,0,0,0)",
         "font": {"color": ink(), "size": 13, "family": "system-ui, sans-serif"},
-        "title": {"x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 18}, "font": {"size": 15}},
+        "title": {"x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 18}, "font": _TITLE},
         "colorway": COLOURS,
         "xaxis": _AXIS,
         "yaxis": _AXIS,
@@ -82,7 +85,7 @@ class Figure(go.Figure):
     """A plotly figure that shows itself without the global renderer, which is the user's to set."""
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, Any]:
-        return {PLOTLY: as_json(self), "text/plain": "Figure"}
+        return bundle(as_json(self))
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -98,6 +101,13 @@ class Figure(go.Figure):
 def as_json(drawn: go.Figure) -> dict[str, Any]:
     """What a browser needs to draw a figure."""
     return {**json.loads(drawn.to_json()), "config": CONFIG}
+
+
+def bundle(drawn: dict[str, Any]) -> dict[str, Any]:
+    """A figure's JSON as a cell's output. nbconvert takes the HTML, which fetches plotly.js."""
+    script = f"https://cdn.plot.ly/plotly-{get_plotlyjs_version()}.min.js"
+    html = to_html(drawn, CONFIG, include_plotlyjs=script, full_html=False, validate=False)
+    return {PLOTLY: drawn, "text/html": html, "text/plain": "Figure"}
 
 
 def figure(*traces: Any, height: int = 380, **layout: Any) -> go.Figure:

@@ -16,11 +16,23 @@ function keepKey({ target, shiftKey, ctrlKey, metaKey }) {
   target.toggleAttribute("data-lm-suppress-shortcuts", !(shiftKey || ctrlKey || metaKey));
 }
 
-async function render({ model, el }) {
+// A view is put into its canvas only after `render` has returned. The canvas names its carrier in a class.
+async function carrierOf(model, el) {
+  const canvas = () => el.closest("[class*=lpakit-carrier-]");
+  while (!canvas()) await new Promise((resolve) => setTimeout(resolve, 20));
+  return model.widget_manager.get_model(canvas().className.match(/lpakit-carrier-(\S+)/)[1]);
+}
+
+function render({ model, el }) {
+  const painting = paint(model, el);
+  return () => painting.then((stop) => stop());
+}
+
+async function paint(model, el) {
   const plot = el.appendChild(document.createElement("div"));
   el.style.cssText += ";width:100%;color:var(--jp-content-font-color1,inherit)";
   const Plotly = await (globalThis.lpakitPlotly ??= loadPlotly(model));
-  const carrier = await model.widget_manager.get_model(model.get("carrier"));
+  const carrier = await carrierOf(model, el);
   const draw = () => drawFigure(Plotly, plot, carrier.get("value"));
   draw();
   carrier.on("change:value", draw);
@@ -34,13 +46,14 @@ async function render({ model, el }) {
   // Every click is sent. Of the points that a drag passes while the kernel works, only the last is.
   let [waiting, next] = [false, null];
   const answered = () => {
-    if (next) model.send({ point: next });
+    if (next) carrier.send({ point: next }, {});
     [waiting, next] = [Boolean(next), null];
   };
   carrier.on("change:placeholder", answered);
-  onTouch(plot, model.get("gesture"), (point) => {
+  const gesture = carrier.get("description");
+  onTouch(plot, gesture, (point) => {
     next = point;
-    if (!waiting || model.get("gesture") === "click") answered();
+    if (!waiting || gesture === "click") answered();
   });
   // Stop shows only where the page can reach the kernel. A click that comes during the work, such
   // as the second of a double click, would wait in the kernel's queue, and start the work again.

@@ -15,6 +15,8 @@ import traitlets
 from IPython.display import display
 from plotly.offline import get_plotlyjs
 
+from lpakit.plot.theme import PLOTLY, bundle
+
 WIDGET = "application/vnd.jupyter.widget-view+json"
 _SCRIPTS = [Path(__file__).parents[1] / "plot" / "draw.js", Path(__file__).with_name("canvas.js")]
 # JupyterLab shows an error for a saved widget whatever else its output holds. So the still has
@@ -30,20 +32,8 @@ _RULES = f"""<style>
 </style>"""
 
 
-@cache
-def _library() -> widgets.Widget:
-    """A widget that is never shown: it carries plotly.js to the browser, once for each kernel."""
-    return widgets.Label(get_plotlyjs())
-
-
-class Canvas(anywidget.AnyWidget):
-    """A figure that is replaced whole, in one message, without flicker.
-
-    Plotly's own FigureWidget redraws once for each trace added or removed, and ships 5 MB with each
-    copy. The figure travels in a hidden core widget, because an anywidget that takes over 2 s to
-    start, as on a busy page, ignores every later message. On Colab, making an anywidget switches
-    on the custom widget manager that it needs.
-    """
+class _Painter(anywidget.AnyWidget):
+    """Runs canvas.js in each canvas. On Colab, making it switches on the custom widget manager."""
 
     _esm = "".join(path.read_text(encoding="utf-8") for path in _SCRIPTS)
     _css = """
@@ -54,13 +44,26 @@ class Canvas(anywidget.AnyWidget):
         .lpakit-explorer:has(.lpakit-working) .mod-primary { opacity: 0.4 }
     """
     library = traitlets.Unicode().tag(sync=True)
-    carrier = traitlets.Unicode().tag(sync=True)
-    gesture = traitlets.Unicode().tag(sync=True)  # "click", "drag" or ""
+
+
+@cache
+def _painter() -> _Painter:
+    """One for each kernel, with a widget that is never shown and carries plotly.js."""
+    return _Painter(library=widgets.Label(get_plotlyjs()).model_id)
+
+
+class Canvas(widgets.VBox):
+    """A figure that is replaced whole, in one message, without flicker.
+
+    Plotly's own FigureWidget redraws once for each trace added or removed, and ships 5 MB with each
+    copy. An anywidget that takes over 2 s to start, as on a busy page, logs an error and ignores
+    every later message. So all canvases share one, and messages go through a hidden core widget.
+    """
 
     def __init__(self, gesture: str, touch: Callable[[float, float], None]) -> None:
-        self._carrier = widgets.Label('{"data": [], "layout": {"height": 10}}')
-        library, carrier = _library().model_id, self._carrier.model_id
-        super().__init__(library=library, carrier=carrier, gesture=gesture)
+        super().__init__([_painter()])
+        self._carrier = widgets.Label('{"data": [], "layout": {"height": 10}}', description=gesture)
+        self.add_class(f"lpakit-carrier-{self._carrier.model_id}")
 
         def answer(_: object, message: dict[str, Any], __: object) -> None:
             try:
@@ -68,7 +71,7 @@ class Canvas(anywidget.AnyWidget):
             finally:  # canvas.js holds back the next point of a drag until this changes
                 self._carrier.placeholder = uuid4().hex
 
-        self.on_msg(answer)
+        self._carrier.on_msg(answer)
 
     @property
     def figure(self) -> str:
@@ -109,7 +112,7 @@ class WithStill:
         words = figure.pop("text/html")
         kind = "of-figure" if figure else "alone"
         html = {"text/html": f'{_RULES}<div class="lpakit-still {kind}">{words}</div>'}
-        return [figure, html] if figure else [html]
+        return [bundle(figure[PLOTLY]), html] if figure else [html]
 
     def keep_still(self) -> None:
         """Bring the saved still up to date, once the controls have come to rest."""

@@ -65,6 +65,19 @@ def _control(name: str, written: Any, start: Any) -> widgets.ValueWidget:
     return choice(label, control.options, control.value)
 
 
+def set_value(control: widgets.ValueWidget, value: Any) -> None:
+    """Set a control so that the browser sends nothing back.
+
+    A continuous slider would return the value with a rounding error, and cause a second redraw.
+    """
+    continuous = getattr(control, "continuous_update", False)
+    control.continuous_update = False
+    try:
+        control.value = value
+    finally:
+        control.continuous_update = continuous
+
+
 def setting(control: widgets.ValueWidget) -> str:
     """A control and its value, in words."""
     value = getattr(control, "label", None) or control.value

@@ -15,7 +15,7 @@ from lpakit.plot.layout import caption_of, captioned, title_of, titled
 from lpakit.plot.theme import PLOTLY, as_json
 from lpakit.reports.words import alert, download_links, marked, paragraph
 from lpakit.views.canvas import Canvas, WithStill
-from lpakit.views.controls import SPACED, as_controls, setting
+from lpakit.views.controls import SPACED, as_controls, set_value, setting
 from lpakit.views.touch import Touch, touched
 from lpakit.views.working import progress_in
 
@@ -175,7 +175,7 @@ class Explorer(WithStill):
         self._held = True
         try:
             for name, value in values.items():
-                self.controls[name].value = value
+                set_value(self.controls[name], value)
         finally:
             self._held = False
         self.redraw()

@@ -32,10 +32,11 @@ def touched(
 
 
 def _along(axis: Any, place: float) -> float:
-    """On an axis of rows or columns, which starts at −0.5, the index of the nearest."""
-    if axis.tickvals is None or min(axis.range or [0]) != -0.5:
+    """On an axis of rows or columns, which ends half a row after the last, the nearest's index."""
+    last = max(axis.range or [0]) - 0.5
+    if axis.tickvals is None or last % 1 or min(axis.range) > -0.5 or axis.zeroline is not False:
         return place
-    return round(np.clip(place, 0, max(axis.range) - 0.5))
+    return round(np.clip(place, 0, last))
 
 
 def _on_a_step(control: Any, value: Any) -> Any:

@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from nbconvert import HTMLExporter
 
 from lpakit import InputError, plot
 
@@ -21,6 +23,7 @@ import plotly.io as pio
 renderer = pio.renderers["plotly_mimetype"]
 settings = lambda: (pio.templates.default, pio.renderers.default, dict(renderer.config))
 before = settings()
+import lpakit
 lpakit.plot.bars([1])._repr_mimebundle_()
 assert settings() == before
 """
@@ -61,7 +64,7 @@ def test_intervals_reach_from_low_to_high():
 
 
 def test_marks_follow_their_names_and_not_their_order():
-    bars, marks = plot.bars({"a": 1, "b": 2}, marks={"b": 20, "a": 10}).data
+    bars, marks, _ = plot.bars({"a": 1, "b": 2}, wanted={"b": 20, "a": 10}).data
     assert list(bars.x) == [1, 2] and list(marks.x) == [10, 20]
 
 
@@ -127,7 +130,7 @@ def test_data_that_does_not_fit_is_answered_with_what_the_figure_draws():
         ):
             draw(pd.DataFrame({"prompt": ["Rome is in"], "cosine": [0.9]}))
     with pytest.raises(InputError, match="Length"):
-        plot.bars([1, 2], marks=[1])
+        plot.bars([1, 2], wanted=[1])
 
 
 def test_a_series_is_a_table_and_a_format_may_have_a_sign():
@@ -157,15 +160,53 @@ def test_a_range_holds_still_and_never_hides_a_value(draw, axis):
         assert low < value < high and low <= -2 and high >= 2
 
 
-def test_a_diamond_is_a_prediction_and_a_stroke_is_what_was_wanted():
-    bar, *marks = plot.bars([1], predicted=[2], wanted=[3]).data
-    assert bar.name == "actual"
-    assert [(each.name, each.marker.symbol, each.x) for each in marks] == [
-        ("predicted", "diamond", (2,)),
-        ("wanted", "line-ns-open", (3,)),
+def test_a_diamond_is_a_prediction_and_a_stroke_is_what_was_wanted_and_both_are_labelled():
+    _, *marks, first, second = plot.bars([1], predicted=[2], wanted=[3]).data
+    assert [(each.marker.symbol, each.x) for each in marks] == [
+        ("diamond", (2,)),
+        ("line-ns-open", (3,)),
     ]
+    assert (first.x, second.x) == ((2,), (3,))
+    assert "predicted" in first.text[0] and "wanted" in second.text[0]
 
 
-def test_an_outline_is_as_strong_as_its_cell():
-    _, *outlines = plot.grid([[0.09, 0.5, 1.0]], text=".2f").data
-    assert [(round(each.x[0]), each.opacity) for each in outlines] == [(1, 0.5), (2, 1)]
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda **more: plot.intervals(MEANS, limits=(0, 1), **more),
+        lambda **more: plot.histogram([0.5, 0.9], **more),
+        lambda **more: plot.dots([0.5], ["one"], **more),
+        lambda **more: plot.curves({"rising": [0, 1]}, **more),
+    ],
+)
+def test_what_logic_asks_is_a_green_line_with_its_name(draw):
+    traces = draw(wanted=-1).data
+    [line] = [
+        each
+        for each in traces
+        if each.type == "scatter" and each.mode == "lines" and each.line.color == plot.GREEN
+    ]
+    assert {*line.x} == {-1} or {*line.y} == {-1}
+    assert any(each.text == ("logic asks for −1",) for each in traces)
+
+
+@pytest.mark.parametrize("log", ["", "xy"])
+def test_a_name_lies_nearest_its_own_line_and_a_crowd_gets_a_legend(log):
+    x = np.linspace(1, 10, 50)
+    table = pd.DataFrame({"rising": x, "falling": 11 - x, "level": 2 + 0 * x}, x)
+    traces = plot.curves(table, log=log).data
+    assert len(traces) == 6 and not any(each.showlegend for each in traces)
+    scale = np.log if log else np.array
+    for label in traces[3:]:
+        there = table.apply(lambda column, at=label.x[0]: np.interp(at, x, column))
+        assert there.index[np.abs(scale(there) - scale(label.y[0])).argmin()] == label.text[0]
+    crowd = plot.curves({f"the same line, number {n}": x * 0 + 1 for n in range(6)})
+    assert all(each.showlegend for each in crowd.data)
+
+
+def test_nbconvert_exports_a_figure_and_not_the_word():
+    cell = nbformat.v4.new_code_cell()
+    shown = plot.bars({"a rare name": 1})._repr_mimebundle_()
+    cell.outputs = [nbformat.v4.new_output("display_data", shown)]
+    page, _ = HTMLExporter().from_notebook_node(nbformat.v4.new_notebook(cells=[cell]))
+    assert "Plotly.newPlot" in page and "a rare name" in page

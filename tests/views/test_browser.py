@@ -285,7 +285,7 @@ def test_a_mouse_and_a_finger_drag_and_click_and_drags_never_queue(course, addre
         expect(plane).to_contain_text("(-1.0, 0.3)")
         assert int(re.search(r"in (\d+)\.", plane.inner_text())[1]) <= 4  # queued, they make 7
         expect(plane.locator(".nsewdrag").first).to_have_css("cursor", "grab")
-        expect(plane.locator(".widget-readout").first).to_have_text("-1.00")
+        expect(plane.locator(".widget-readout").first).to_have_text("−1.00")
 
         finger = page.context.new_cdp_session(page)
         for kind, point in [("Start", (0, 0)), ("Move", (0, 0.5)), ("Move", (0, 1))]:

@@ -16,6 +16,7 @@ def test_colab_gets_its_widget_manager_a_lone_widget_and_figures_as_html(monkeyp
     monkeypatch.setitem(sys.modules, "google.colab.output", colab.output)
     for module in (canvas, IPython.display):
         monkeypatch.setattr(module, "display", lambda bundle, **_: shown.append(bundle))
+    canvas._painter.cache_clear()
     _util.enable_custom_widget_manager_once.cache_clear()
 
     explore(lambda x: x, x=(0, 2))._ipython_display_()
