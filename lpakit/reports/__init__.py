@@ -2,4 +2,4 @@
 
 from lpakit.lazy import declared
 
-__all__, __getattr__, __dir__ = declared(__name__, sections=["sections"])
+__all__, __getattr__, __dir__ = declared(__name__, sections=["sections"], writing=["write_report"])
