@@ -171,3 +171,29 @@ def drag(explorer, start, end, steps=5):
     mouse.down()
     mouse.move(*end, steps=steps)
     mouse.up()
+
+
+def touch(explorer, seconds=20):
+    """If the cursor invites it, use the mouse on the first panel until the figure changes."""
+    before, page = drawn(explorer), explorer.page
+    area = explorer.locator(".nsewdrag").first
+    for across, down in [(0.3, 0.3), (0.9, 0.85), (0.6, 0.6), (0.15, 0.9)] * area.count():
+        area.scroll_into_view_if_needed()
+        box = area.bounding_box()
+        x, y = box["x"] + across * box["width"], box["y"] + down * box["height"]
+        page.mouse.move(x, y)
+        cursor = area.evaluate("area => area.style.cursor")
+        if not cursor:
+            break
+        page.mouse.down()
+        page.mouse.move(x - 20 * (cursor == "grab"), y, steps=2)
+        page.mouse.up()
+        deadline = time.monotonic() + seconds / 4
+        while time.monotonic() < deadline or explorer.locator(".lpakit-working").count():
+            assert not errors(explorer), errors(explorer)
+            if drawn(explorer) != before:
+                return cursor
+            page.wait_for_timeout(100)
+    else:
+        assert not area.count(), f"the figure ignores the mouse: {explorer.inner_text()[:200]}"
+    return None

@@ -16,8 +16,10 @@ import nbformat
 from plotly.offline import get_plotlyjs
 
 from lpakit.paths import NOTEBOOKS
-from lpakit.plot.theme import PLOTLY
+from lpakit.plot.theme import PLOTLY, as_json
+from tools.front import front_explorer
 from tools.refresh import WIDGET, executed, outputs_with
+from tools.states import describe
 from tools.stills import DRAW
 
 ROOT = NOTEBOOKS.parent
@@ -25,18 +27,26 @@ SETTINGS = Path(__file__).with_name("sphinx")
 BATCH = [NOTEBOOKS / "experiment.ipynb", NOTEBOOKS / "report.ipynb"]
 PAGES = sorted({*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("extras/*.ipynb")} - {*BATCH})
 BANNER = (
-    "*This is the web edition. Its sliders and menus work, but its code does not run. "
+    "*This is the web edition. Its figures move, but its code does not run. "
     "To change the code, check an exercise or use a live model, open the lesson in JupyterLab.*"
 )
 SECTIONS = {
-    "The course": "notebooks/*",
-    "Extras": "notebooks/extras/*",
-    "The manual": "docs/*\ndata/README",
+    "The course": ["notebooks/[0-9]*.ipynb", "notebooks/summary.md"],
+    "Reference": ["notebooks/*.md"],
+    "Extras": ["notebooks/*.ipynb", "notebooks/extras/*.ipynb"],
+    "The manual": ["README.md", "docs/*.md", "data/README.md", "CHANGELOG.md"],
 }
-CONTENTS = "".join(
-    f"\n```{{toctree}}\n:hidden:\n:caption: {name}\n:glob:\n{files}\n```\n"
-    for name, files in SECTIONS.items()
-)
+
+
+def contents(source: Path) -> str:
+    """The side bar. A page stands in the first section that names it."""
+    text, listed = "", set()
+    for name, patterns in SECTIONS.items():
+        pages = [page for each in patterns for page in sorted({*source.glob(each)} - listed)]
+        listed.update(pages)
+        lines = "\n".join(page.relative_to(source).as_posix() for page in pages)
+        text += f"\n```{{toctree}}\n:hidden:\n:caption: {name}\n{lines}\n```\n"
+    return text
 
 
 def with_sphinx_anchors(text: str) -> str:
@@ -58,9 +68,9 @@ def statements(words: str) -> set[tuple[str, int]]:
 
 
 def map_of_the_paper() -> list[tuple[set[tuple[str, int]], str, str]]:
-    """From lesson 0's table: some statements, and the notebook and the anchor that hold them."""
-    text = "\n".join(cell.source for cell in nbformat.read(PAGES[0], 4).cells)
-    rows = re.findall(r"^\|(.*?)\|.*§\d+\]\((.*?)#(.*)\) \|$", text, re.MULTILINE)
+    """From the reference page: some statements, and the notebook and the anchor that hold them."""
+    text = (NOTEBOOKS / "reference.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\|([^|]*)\|[^|]*\|[^|]*\]\(([^)#]*)#([^|]*)\) \|$", text)
     return [(statements(claimed), name, anchor) for claimed, name, anchor in rows]
 
 
@@ -76,7 +86,7 @@ def indexed(text: str, path: Path) -> str:
             f"\n\n```{{index}} ! {kind} {number}\n```" for kind, number in claimed
         )
 
-    return re.sub(r"^## (.*)$", with_entries, text, flags=re.MULTILINE)
+    return re.sub(r"^#{2,3} (.*)$", with_entries, text, flags=re.MULTILINE)
 
 
 def as_html(figure: dict[str, Any], more: dict[str, Any]) -> str:
@@ -91,7 +101,17 @@ def as_html(figure: dict[str, Any], more: dict[str, Any]) -> str:
     return f"<div {attributes}>{blocked}</div>"
 
 
-def write_page(source: Path, most: int, path: Path) -> None:
+def write_front(source: Path) -> None:
+    explorer, measured = front_explorer()
+    figure = as_json(explorer.figure)
+    more = describe(explorer, source / "static" / "states" / "front", 150)
+    text = (source / "index.md").read_text("utf-8").replace("MEASURED", measured)
+    text = text.replace("FIGURE", as_html(figure, more)) + contents(source)
+    (source / "index.md").write_text(text, encoding="utf-8")
+
+
+def with_live_figures(source: Path, most: int, path: Path) -> Any:
+    """A notebook after a run, with figures that site.js draws."""
     print(f"Running {path.name}", flush=True)
     states = source / "static" / "states"
     call = f"write_states({str(states)!r}, {path.stem!r}, {most})"
@@ -104,6 +124,12 @@ def write_page(source: Path, most: int, path: Path) -> None:
     for output in outputs_with(PLOTLY, notebook):
         more = index[output.data[WIDGET]["model_id"]] if WIDGET in output.data else {}
         output.data = {"text/html": as_html(output.data[PLOTLY], more)}
+    return notebook
+
+
+def write_page(source: Path, most: int, running: str, path: Path) -> None:
+    runs = path.match(running)
+    notebook = with_live_figures(source, most, path) if runs else nbformat.read(path, 4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             # A chooser and an exercise's verdict speak of running the cell.
@@ -118,7 +144,7 @@ def write_page(source: Path, most: int, path: Path) -> None:
     nbformat.write(notebook, source / path.relative_to(ROOT))
 
 
-def write_sources(source: Path, most: int) -> None:
+def write_sources(source: Path, most: int, running: str) -> None:
     """Laid out as in the checkout, so that relative links hold."""
     shutil.copytree(SETTINGS, source)
     shutil.copy(DRAW, source / "static")
@@ -126,17 +152,17 @@ def write_sources(source: Path, most: int) -> None:
     (source / "static" / "plotly.js").write_text(get_plotlyjs(), encoding="utf-8")
     for folder in ("docs", "data"):
         shutil.copytree(ROOT / folder, source / folder)
-    (source / "README.md").write_text(
-        (ROOT / "README.md").read_text("utf-8") + CONTENTS, encoding="utf-8"
-    )
+    for page in ROOT.glob("*.md"):
+        shutil.copy(page, source)
     (source / "notebooks" / "extras").mkdir(parents=True)
     shutil.copy(BATCH[0], source / "notebooks")
-    for page in NOTEBOOKS.glob("*.md"):  # the glossary and the bibliography
+    for page in NOTEBOOKS.glob("*.md"):
         shutil.copy(page, source / "notebooks")
     for page in source.rglob("*.md"):
         page.write_text(with_sphinx_anchors(page.read_text("utf-8")), encoding="utf-8")
     with ProcessPoolExecutor(2) as pool:
-        list(pool.map(partial(write_page, source, most), PAGES))
+        list(pool.map(partial(write_page, source, most, running), PAGES))
+    write_front(source)
 
 
 if __name__ == "__main__":
@@ -148,15 +174,16 @@ if __name__ == "__main__":
     parser.add_argument(
         "--states", type=int, default=150, help="settings of each explorer, about (%(default)s)"
     )
+    parser.add_argument(
+        "--run", default="*", help="the notebooks to run, such as '02*'. The others show pictures"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         source, built = f"{folder}/source", f"{folder}/built"  # myst-nb leaves files beside `built`
-        write_sources(Path(source), arguments.states)
+        write_sources(Path(source), arguments.states, arguments.run)
         if status := build_main(
             ["--quiet", "--fail-on-warning", "-d", f"{folder}/trees", source, built]
         ):
             sys.exit(status)
         shutil.copytree(built, arguments.out, dirs_exist_ok=True)
-    print(
-        "Open", shutil.copy(Path(arguments.out, "README.html"), Path(arguments.out, "index.html"))
-    )
+    print("Open", Path(arguments.out, "index.html"))

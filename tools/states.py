@@ -1,5 +1,6 @@
 """An explorer's figures over a grid of control values, as scripts for a page with no server."""
 
+import inspect
 import json
 import math
 import time
@@ -12,10 +13,15 @@ import numpy as np
 
 from lpakit.errors import InputError
 from lpakit.views import Explorer
-from tests.lesson_audit import explorers
+from lpakit.views.touch import touched
+from tests.lesson_audit import across, explorers
 
 SECONDS_A_STATE = 0.15  # a slower explorer gets fewer states
 STILL = "A still picture. This figure needs {}, so its controls work only in JupyterLab."
+UNTOUCHABLE = (
+    "On this page, use the controls. Clicking and dragging in this figure need JupyterLab."
+)
+SPOTS = 60  # along each axis of a figure that can be touched
 
 
 def all_values(control: Any) -> list[tuple[str, Any]] | None:
@@ -83,6 +89,8 @@ def describe(explorer: Explorer, folder: Path, most: int) -> dict[str, Any]:
         raise ValueError(
             f"The menus and boxes of an explorer make too many states: {explorer.settings}"
         )
+    kept_values = [[values[i][1] for i in kept] for values, kept in zip(options, grid, strict=True)]
+    touch = touches(explorer, kept_values) if explorer.on_touch else {}
     folder.mkdir(parents=True)
     for number, state in enumerate(product(*grid)):
         chosen = zip(explorer.controls, options, state, strict=True)
@@ -104,7 +112,33 @@ def describe(explorer: Explorer, folder: Path, most: int) -> dict[str, Any]:
             controls, kinds, options, grid, starts, strict=True
         )
     ]
-    return {"states": folder.name, "controls": listed}
+    return {"states": folder.name, "controls": listed, **touch}
+
+
+def touches(explorer: Explorer, kept: list[list[Any]]) -> dict[str, Any]:
+    """For each spot of the first panel, the place among `kept` to which it moves each control."""
+    figure, function = explorer.figure, explorer.on_touch
+    axes = [figure.layout.xaxis, figure.layout.yaxis]
+    reads_controls = set(list(inspect.signature(function).parameters)[2:]) & set(explorer.controls)
+    if reads_controls or any(axis.type == "log" for axis in axes):
+        return {"note": UNTOUCHABLE}
+
+    def place(values: list[Any], value: Any) -> int:
+        return (
+            values.index(value)
+            if value in values
+            else int(np.abs(np.subtract(values, value)).argmin())
+        )
+
+    xs, ys = (across(figure, axis, SPOTS) for axis in "xy")
+    moves = []
+    for x, y in product(xs, ys):
+        asked = touched(function, figure, x, y, explorer.controls)
+        pairs = zip(explorer.controls, kept, strict=True)
+        moves.append(
+            [place(values, asked[name]) if name in asked else -1 for name, values in pairs]
+        )
+    return {"touch": {"gesture": explorer.canvas.gesture, "xs": xs, "ys": ys, "moves": moves}}
 
 
 def _kind(control: Any) -> str:

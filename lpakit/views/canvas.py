@@ -62,6 +62,7 @@ class Canvas(widgets.VBox):
 
     def __init__(self, gesture: str, touch: Callable[[float, float], None]) -> None:
         super().__init__([_painter()])
+        self.gesture = gesture  # "click", "drag" or ""
         self._carrier = widgets.Label('{"data": [], "layout": {"height": 10}}', description=gesture)
         self.add_class(f"lpakit-carrier-{self._carrier.model_id}")
 

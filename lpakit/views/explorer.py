@@ -183,9 +183,9 @@ class Explorer(WithStill):
     def touch(self, x: float, y: float) -> None:
         """Answer a click or a drag at a point of the first panel."""
         try:
-            changes = touched(self.on_touch, self.figure, x, y, self.controls)
-            if changes:
-                self.set(**changes)
+            asked = touched(self.on_touch, self.figure, x, y, self.controls)
+            if self.values | asked != self.values:
+                self.set(**asked)
         except Exception as error:
             self.error = error
             self._mark(alert(error))

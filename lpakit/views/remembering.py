@@ -47,7 +47,7 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
         call.apply_defaults()
         made_by = Ingredients(function, call.arguments)
         # Results are kept with their model, and are freed with it.
-        known = memories.setdefault(next(iter(made_by.models), function), {})
+        known = memories.setdefault(next(iter(made_by.models), remembered), {})
         return _recalled(known, made_by.key, partial(function, *given, **named))
 
     return recall

@@ -16,7 +16,7 @@ Touch: TypeAlias = Callable[..., dict[str, Any] | None] | None
 def touched(
     function: Any, figure: go.Figure, x: float, y: float, controls: dict[str, Any]
 ) -> dict[str, Any]:
-    """The values that a click or drag function asks for at (x, y), less those already set."""
+    """The values that a click or drag function asks for at (x, y)."""
     further = list(inspect.signature(function).parameters)[2:]
     present = {name: controls[name].value for name in further if name in controls}
     asked = function(_along(figure.layout.xaxis, x), _along(figure.layout.yaxis, y), **present)
@@ -25,10 +25,7 @@ def touched(
             f"The click or drag function returned {asked!r:.60}. It must return None, or a dict "
             f"of new values for some of these controls: {', '.join(controls)}."
         )
-    values = {name: _on_a_step(controls[name], value) for name, value in (asked or {}).items()}
-    return {
-        name: value for name, value in values.items() if not _equal(value, controls[name].value)
-    }
+    return {name: _on_a_step(controls[name], value) for name, value in (asked or {}).items()}
 
 
 def _along(axis: Any, place: float) -> float:
@@ -45,7 +42,3 @@ def _on_a_step(control: Any, value: Any) -> Any:
         return value
     steps = round((value - control.min) / control.step)
     return min(max(round(control.min + steps * control.step, 10), control.min), control.max)
-
-
-def _equal(first: Any, second: Any) -> bool:
-    return np.array_equal(np.array(first, object), np.array(second, object))

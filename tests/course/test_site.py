@@ -90,6 +90,28 @@ def test_a_swipe_on_a_histogram_scrolls_the_page():
         assert jupyterlab.drawn(figure) == before
 
 
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_the_front_page_has_a_figure_to_drag_and_a_way_into_lesson_0(screen, tmp_path):
+    with jupyterlab.browser_page(**screen) as page:
+        figure = figures(page, "index.html")
+        expect(figure).to_contain_text("its negation rises")
+        assert not figure.evaluate("(figure, dark) => illegible(figure, dark)", screen is DESKTOP)
+        page.screenshot(path=tmp_path / "front.png", full_page=True)
+        jupyterlab.drag(figure, (0.8, 0.4), (-1, 0))
+        expect(figure).to_contain_text("falls by 1.00, as logic asks")
+        expect(figure.locator("output")).to_have_text("180")
+        page.get_by_role("link", name="Start with lesson 0").click()
+        assert page.url.endswith("00_start_here.html")
+
+
+def test_a_link_lands_on_its_section_though_the_figures_above_it_grow():
+    with jupyterlab.browser_page(**PHONE) as page:
+        page.goto((SITE / "notebooks/02_gradients_as_features.html").as_uri() + "#going-deeper")
+        page.wait_for_selector(".lpakit-figure.drawn")
+        page.wait_for_timeout(3000)
+        assert 0 <= page.locator("#going-deeper > h2").bounding_box()["y"] < 150
+
+
 @pytest.mark.parametrize(
     ("words", "lesson"), [("Theorem 3", "06_"), ("Theorem 1", "04_"), ("Lemma 3", "03_")]
 )

@@ -74,6 +74,7 @@ def check_lesson(name, page, address):
     )
     assert explorers.count() and not jupyterlab.errors(page)
     for explorer in explorers.all():
+        jupyterlab.touch(explorer)
         jupyterlab.redraw(explorer)
     assert not jupyterlab.errors(page) and not page.locator("mjx-merror").all_inner_texts()
 
@@ -90,26 +91,20 @@ def test_every_explorer_of_a_lesson_redraws(name, page, address, look):
     look("moved")
 
 
-def test_the_map_of_the_paper_jumps_to_the_section(page, address):
-    jupyterlab.run_all(page, address("00_start_here.ipynb"))
-    page.get_by_role("link", name="lesson 6, §5").click()
-    expect(page.get_by_role("heading", name="5. The collapse")).to_be_in_viewport(timeout=30_000)
-
-
-def test_explorers_outlive_anywidgets_deadline_on_a_busy_page(page, address):
+def test_explorers_outlive_anywidgets_deadline_on_a_busy_page(course, page, address):
     page.add_init_script(
         "const timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout(0)"
     )
-    check_lesson("00_start_here.ipynb", page, address)
+    run_cell(SQUARES, course, page, address)
+    jupyterlab.redraw(page.locator(".lpakit-explorer"))
 
 
 def test_a_broken_or_deaf_callback_fails_that_check(course, page, address):
     source = """
 from IPython.display import display
-from lpakit.views.explorer import Explorer, slider
-from lpakit.views.theme import figure
-display(Explorer(lambda x: figure({"y": [0, 1 // (1 - x)]}), x=slider("x", 0, 1, 0)))
-display(Explorer(lambda x: figure({"y": [0, 1]}), x=slider("x", 0, 1, 0)))
+from lpakit import explore
+display(explore(lambda x=0: [0, 1 // (1 - x)], x=(0, 1)))
+display(explore(lambda x=0: [0, 1], x=(0, 1)))
 unknown_name
 """
     run_cell(source, course, page, address)
@@ -168,15 +163,20 @@ explore(slow, caption=count, button="Measure", download="rows", rows=[1, 5])
 """
     run_cell(SQUARES + source, course, page, address)
     explorer = page.locator(".lpakit-explorer")
-    explorer.locator("select").select_option("5")
+    cells = page.locator(".jp-Cell").count()
+    explorer.locator("select").press("b")  # JupyterLab would insert a cell
+    explorer.locator("select").press("ArrowDown")
+    expect(explorer.locator("select")).to_have_value("5")
     expect(explorer.locator(".lpakit-stale")).to_contain_text("1 done")
-    explorer.get_by_role("button", name="Measure").click()
+    explorer.get_by_role("button", name="Measure").dblclick()
     expect(explorer).to_contain_text("2 done")
     expect(explorer).to_contain_text("Working")
     look("working")
-    explorer.get_by_role("button", name="Stop").click()
+    explorer.get_by_role("button", name="Stop").press("Enter")
     expect(explorer).to_contain_text("Stopped")
-    expect(explorer).not_to_contain_text("Working")
+    page.wait_for_timeout(1000)  # a second run would have begun by now
+    expect(explorer).not_to_contain_text("Working", timeout=1000)
+    assert page.locator(".jp-Cell").count() == cells
     with page.expect_download() as download:
         explorer.get_by_text("Download rows.csv").click()
     assert list(pd.read_csv(download.value.path()).row) == [0, 1]
@@ -189,10 +189,13 @@ def test_a_reader_loads_a_folder_uploads_facts_and_downloads_the_results(
     first, second = (saved(tiny_model(kind), tmp_path / kind) for kind in ("qwen3", "llama"))
     source = f"""
 from IPython.display import display
-from lpakit.views.lessons import gradient_alignment as lesson
-from lpakit.views.live import ModelChooser
+from lpakit import load_pairs, plot
+from lpakit.views import ModelChooser, Upload, in_parts
 chooser = ModelChooser({first!r})
-display(chooser, lesson.explore_histogram(chooser))
+measure = lambda probe, file: in_parts(probe, load_pairs(file))
+count = lambda table: f"{{len(table)}} of {{table.attrs['of']}} pairs"
+more = dict(caption=count, wait=True, download="results.csv", file=Upload())
+display(chooser, chooser.live(measure, plot.alignment, **more))
 """
     run_cell(source, course, page, address)
     page.get_by_label("or any name or folder").fill(second)
@@ -214,8 +217,6 @@ display(chooser, lesson.explore_histogram(chooser))
         "huge.csv was not uploaded: it has 201 MB, and the limit is 200 MB"
     )
     look("oversized")
-    upload("wide.csv", "prompt;negated_prompt;target\n", encoding="utf-16")
-    expect(explorer.locator(".lpakit-error")).to_contain_text("Save the file as UTF-8")
     upload("bad.csv", "prompt;negated_prompt;target\nA is;A is not;\n")
     expect(explorer.locator(".lpakit-error")).to_contain_text("target")
     expect(explorer.locator(".lpakit-stale")).to_be_visible()

@@ -97,6 +97,7 @@ def test_an_interrupt_keeps_the_finished_rows_for_download():
     explorer = explore(rows, download="rows.csv", stop=False)
     explorer.controls["stop"].value = True
     content = b64decode(re.search(r'base64,([^"]*)', explorer.links.value)[1])
+    assert "PARTIAL" in pd.read_csv(io.BytesIO(content)).made_with[0]
     assert "Stopped" in explorer.status.value and list(pd.read_csv(io.BytesIO(content)).text) == [
         "'=1+1"
     ]

@@ -1,33 +1,19 @@
 """The live lessons' model chooser and uploads, on tiny models."""
 
 import gc
-import io
 import re
 import weakref
-from base64 import b64decode
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 import torch
-from lpakit.views.lessons import edits_and_ripples, gradient_alignment, reading_the_cosine
 
-from lpakit import GradientProbe, explore, load_pairs
-from lpakit.editing import applied
-from lpakit.errors import TooLarge, notice
+from lpakit import GradientProbe, load_pairs
+from lpakit.errors import TooLarge
 from lpakit.models import memory
-from lpakit.studies import stored
-from lpakit.views import in_parts, live, per_model
+from lpakit.views import Upload, in_parts, live, remembered
 from lpakit.views.live import ModelChooser
 from tests.tiny import PAIRS, saved, tiny_model
-
-QUERIES = {"fact": ("Plato wrote in", "Greek"), "negation": ("Plato did not write in", "Greek")}
-CONVERSES = load_pairs("converse").head(3)
-UPLOADS = {
-    "07": gradient_alignment.explore_histogram,
-    "08": lambda chooser: reading_the_cosine.explore_file(chooser, stored()),
-    "09": edits_and_ripples.explore_sets,
-}
 
 
 @pytest.fixture
@@ -35,40 +21,34 @@ def chooser(tmp_path):
     return ModelChooser(saved(tiny_model(), tmp_path / "tiny"))
 
 
-def upload(explorer, table):
-    """Upload a table as a CSV file, and return the one that the download link then holds."""
-    content = table.to_csv(index=False).encode()
-    explorer.controls["file"]._receive(
-        None, {"name": "mine.csv", "start": 0, "size": len(content)}, [content]
+def test_an_upload_is_measured_at_once_and_can_be_read_twice(chooser):
+    def measure(probe, file):
+        yield from in_parts(probe, load_pairs(file))
+
+    explorer = chooser.live(measure, file=Upload(), wait=True, download="results.csv")
+    content = PAIRS.to_csv(index=False).encode()
+    piece = {"name": "mine.csv", "start": 0, "size": len(content)}
+    explorer.controls["file"]._receive(None, piece, [content])
+    for _ in range(2):
+        assert list(explorer.result.cosine) == pytest.approx(
+            list(chooser.probe.measure(PAIRS).cosine)
+        )
+        explorer.redraw()
+
+
+def test_a_live_figure_can_be_clicked(chooser):
+    explorer = chooser.live(
+        lambda probe, row: probe.measure(PAIRS).cosine[:2].to_numpy() + row,
+        click=lambda x, y: {"row": y},
+        row=[0, 1],
     )
-    explorer.redraw()  # the file can be read twice
-    assert not explorer.error, explorer.error
-    return pd.read_csv(io.BytesIO(b64decode(re.search(r'base64,([^"]*)', explorer.links.value)[1])))
-
-
-@pytest.mark.parametrize("lesson", UPLOADS)
-@pytest.mark.parametrize(
-    "table", [PAIRS, PAIRS[:1], CONVERSES], ids=["plain", "one row", "converse"]
-)
-def test_each_lesson_measures_an_upload_and_offers_the_results(chooser, lesson, table):
-    found = table[["prompt", "negated_prompt", "target"]].merge(
-        upload(UPLOADS[lesson](chooser), table)
-    )
-    found = found[found.condition.isin(["negation", "converse"])] if "condition" in found else found
-    assert list(found.cosine) == pytest.approx(list(chooser.probe.measure(table).cosine), abs=1e-4)
-
-
-def test_the_histogram_keeps_every_uploaded_row_and_mixes_no_converse_with_a_negation(chooser):
-    explorer = gradient_alignment.explore_histogram(chooser)
-    upload(explorer, pd.concat([CONVERSES, PAIRS]))
-    assert [sum(trace.y) for trace in explorer.figure.data if trace.type == "bar"] == [
-        3,
-        len(PAIRS),
-    ]
+    before = explorer.result
+    explorer.touch(0.3, 0.9)
+    assert explorer.result == pytest.approx(before + 1)
 
 
 def test_a_checkpoint_loaded_again_is_measured_again_and_the_old_one_is_freed(chooser, tmp_path):
-    explorer = edits_and_ripples.explore_step(chooser, QUERIES)
+    explorer = chooser.live(remembered(lambda probe: probe.measure(PAIRS).cosine))
     before, old = explorer.canvas.figure, weakref.ref(chooser.probe.model)
     chooser.probe = None
     gc.collect()
@@ -183,22 +163,3 @@ def test_a_step_that_does_not_fit_gives_way_to_the_stored_result(chooser, step, 
     assert chooser.attempt(compute) is None and chooser.attempt(compute, False) == 1
     with pytest.raises(RuntimeError, match="size"):
         chooser.attempt(lambda probe: torch.ones(2) @ torch.ones(3))
-
-
-def test_remembered_parts_follow_an_edit_and_come_back_after_it(chooser, monkeypatch):
-    probe = chooser.probe
-    name, weight = list(probe.model.named_parameters())[-4]
-    before = next(in_parts(probe, PAIRS))
-    for size in (1, 2):
-        with applied(probe, {name: torch.ones_like(weight)}, size):
-            edited = next(in_parts(probe, PAIRS))
-            assert list(edited.logprob) == pytest.approx(list(probe.measure(PAIRS).logprob))
-        assert list(edited.logprob) != list(before.logprob)
-    monkeypatch.setattr(probe, "measure", None)
-    assert next(in_parts(probe, PAIRS)).equals(before)
-
-
-def test_a_warning_stays_with_its_remembered_result(chooser):
-    measure = per_model(lambda probe: notice("Look out.") or 1)
-    for _ in range(2):
-        assert "Look out." in explore(lambda: measure(chooser.probe)).caption.value

@@ -1,7 +1,6 @@
 """Sphinx's settings for `make site`."""
 
 project = html_title = "lpakit"
-root_doc = "README"
 extensions = ["myst_nb", "sphinx-mathjax-offline"]
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_double_inline = True

@@ -42,12 +42,24 @@ function addControl(parent, control, changed) {
     readout.textContent = control.values[control.at];
     changed();
   };
+  control.moveTo = (at) => {
+    control.at = input.value = at;
+    input.checked = at === 1;
+    readout.textContent = control.values[at];
+  };
+}
+
+// Moves the controls as the nearest of the spots that tools/states.py has tried does.
+function touchAt([x, y], { xs, ys, moves }, controls) {
+  const nearest = (spots, value) =>
+    spots.reduce((best, spot, at) => (Math.abs(spot - value) < Math.abs(spots[best] - value) ? at : best), 0);
+  moves[nearest(xs, x) * ys.length + nearest(ys, y)].forEach((at, number) => at < 0 || controls[number].moveTo(at));
 }
 
 let plotly;
 
 async function start(element) {
-  let { figure, words = "", note = "", states: folder, controls = [] } = JSON.parse(element.dataset.figure);
+  let { figure, words = "", note = "", states: folder, controls = [], touch } = JSON.parse(element.dataset.figure);
   const part = (className) => element.appendChild(Object.assign(document.createElement("div"), { className }));
   const [panel, plot, caption, small] = ["controls", "plot", "words", "still"].map(part);
   caption.innerHTML = words;
@@ -55,8 +67,10 @@ async function start(element) {
   await (plotly ??= loadScript("plotly.js"));
   const draw = () => drawFigure(Plotly, plot, figure);
   const name = () => `${folder}/${controls.reduce((number, each) => number * each.values.length + each.at, 0)}`;
+  let last = name();
   const changed = async () => {
-    const wanted = name();
+    if (last === name()) return;
+    const wanted = (last = name());
     plot.classList.add("stale");
     const state = await loadState(wanted).catch(() => ({ words: "This setting's figure could not be loaded." }));
     if (wanted !== name()) return;
@@ -69,10 +83,21 @@ async function start(element) {
   controls.forEach((control) => addControl(panel, control, changed));
   await draw();
   keepDrawn(plot, draw);
+  onTouch(plot, touch?.gesture, (point) => (touchAt(point, touch, controls), changed()));
   element.classList.add("drawn");
 }
 
+// Figures and formulas grow as they are drawn. The section that a link names stays put until the reader moves.
+function holdSection() {
+  let held = true;
+  addEventListener("hashchange", () => (held = true));
+  for (const kind of ["wheel", "touchstart", "pointerdown", "keydown"]) addEventListener(kind, () => (held = false));
+  const land = () => document.getElementById(decodeURIComponent(location.hash.slice(1)))?.scrollIntoView({ behavior: "instant" });
+  new ResizeObserver(() => held && land()).observe(document.querySelector("article") ?? document.body);
+}
+
 addEventListener("DOMContentLoaded", () => {
+  holdSection();
   const near = new IntersectionObserver(
     (entries) => entries.filter((entry) => entry.isIntersecting).forEach(({ target }) => (near.unobserve(target), start(target))),
     { rootMargin: "1200px" },
