@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lpakit.errors import InputError
 from lpakit.facts import json_files, sheets, workbooks
-from lpakit.facts.records import Records, check_rows, check_size, of_frame
+from lpakit.facts.records import Records, check_size, of_frame
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -34,7 +34,10 @@ def read(name: str, content: bytes) -> Records:
         if suffix in WORKBOOKS:
             return workbooks.read(name, content)
         if suffix == ".parquet":
-            return _parquet(name, content)
+            from pyarrow import parquet
+
+            table = parquet.ParquetFile(io.BytesIO(content)).read()
+            return of_frame(name, table.to_pandas(integer_object_nulls=True))
     except InputError:
         raise
     except Exception as error:  # the libraries raise many kinds
@@ -55,13 +58,3 @@ def _text(name: str, content: bytes) -> str:
             f"{name}, line {line}: This is not UTF-8. Save the file as UTF-8: in Excel, "
             'choose "CSV UTF-8" or .xlsx.'
         ) from None
-
-
-def _parquet(name: str, content: bytes) -> Records:
-    from pyarrow import parquet
-
-    file = parquet.ParquetFile(io.BytesIO(content))
-    check_rows(name, file.metadata.num_rows)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_size(name, sum(group.total_byte_size for group in groups))
-    return of_frame(name, file.read().to_pandas(integer_object_nulls=True))

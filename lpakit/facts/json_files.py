@@ -8,7 +8,7 @@ import pandas as pd
 
 from lpakit.errors import InputError
 from lpakit.facts.columns import is_header
-from lpakit.facts.records import Records, check_rows
+from lpakit.facts.records import Records
 
 # An object with one of these keys is a record, whatever lists it holds.
 OF_A_RECORD = {"prompt", "target", "src", "sub_label", "requested_rewrite"}
@@ -17,11 +17,9 @@ OF_A_RECORD = {"prompt", "target", "src", "sub_label", "requested_rewrite"}
 def read(name: str, source: str) -> Records:
     """An object on each line, a list of objects, or an object that holds the list or columns."""
     if re.search(r"\} *\n\s*\{", source):  # within one value, a comma would stand between them
-        lines = source.split("\n")
-        check_rows(name, len(lines) - 1)
         records = {
             f"line {number}": _parse(name, line, number)
-            for number, line in enumerate(lines, 1)
+            for number, line in enumerate(source.split("\n"), 1)
             if line.strip()
         }
     else:

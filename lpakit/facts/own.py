@@ -9,8 +9,10 @@ from lpakit.errors import InputError, notice
 from lpakit.facts import prompts
 from lpakit.facts.columns import COLUMNS, LABELS, PROMPTS, TARGETS, column_names, key
 from lpakit.facts.controls import CONTROLS, STUDIED
-from lpakit.facts.records import Records, Row, check_rows, listed, text, titles, written
+from lpakit.facts.records import Records, Row, listed, text, titles, written
 from lpakit.pairs import NEEDED, is_empty
+
+MAX_ROWS = 500_000
 
 
 def to_pairs(
@@ -51,7 +53,6 @@ def to_pairs(
 
 def _rows(name: str, records: Records, sheet: bool) -> dict[str, Row]:
     """The records that are not empty, as text, all with the same columns under lpakit's names."""
-    check_rows(name, len(records))
     records = {
         where: dict(zip(column_names(name, tuple(record)), record.values(), strict=True))
         for where, record in records.items()
@@ -63,14 +64,14 @@ def _rows(name: str, records: Records, sheet: bool) -> dict[str, Row]:
             f"{name} has no column {' or '.join(missing)}. Add or rename one. "
             f"It has: {', '.join(found):.200}."
         )
-    if len(found) > 1000:  # as when every JSON record adds a key
-        raise InputError(f"{name} has many columns that few rows use. Keep at most 1,000.")
+    if len(records) > MAX_ROWS or len(found) > 1000:  # as when every JSON record adds a key
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows or 1,000 columns. Split it.")
     empty = dict.fromkeys(COLUMNS + found, "")
-    rows = {}
-    for where, record in records.items():
-        if not all(map(is_empty, record.values())):
-            rows[where] = _cells(f"{name}, {where}", empty | record, sheet)
-    return rows
+    return {
+        where: _cells(f"{name}, {where}", empty | record, sheet)
+        for where, record in records.items()
+        if not all(map(is_empty, record.values()))
+    }
 
 
 def _is_result(record: dict) -> bool:

@@ -14,7 +14,6 @@ from lpakit.errors import InputError
 from lpakit.facts.columns import column_names, key
 
 MAX_BYTES = 200_000_000
-MAX_ROWS = 500_000
 MAX_CHARACTERS = 100_000  # in a cell that is measured: about 25,000 tokens
 Row = dict[str, str]
 Records = dict[str, dict[str, Any]]  # by place, such as "row 7"
@@ -34,11 +33,6 @@ class Unclear:
 def check_size(name: str, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{name} holds more than 200 MB, which is the limit. Split it.")
-
-
-def check_rows(name: str, rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
 
 
 def listed(places: list[str]) -> str:
@@ -101,7 +95,6 @@ def text(value: Any, where: str) -> str:
 
 def of_frame(name: str, frame: pd.DataFrame) -> Records:
     """Rows are named by their labels. An index that has a name counts as a column."""
-    check_rows(name, len(frame))
     places = frame.index if frame.index.is_unique else range(len(frame))
     named = [level for level in frame.index.names if level and level not in frame]
     frame = frame.reset_index(named)

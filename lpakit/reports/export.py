@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,8 @@ def export(run: str | os.PathLike, out: str | os.PathLike | None = None) -> list
     tables: dict[str, bytes] = {}
     figures: dict[str, dict] = {}
     for section, part in _parts(source):
-        if isinstance(part, Table):
-            tables[_stem(section, part.name, tables)] = latex.tabular(part.rows).encode()
+        if isinstance(part, Table) and not part.for_paper.empty:
+            tables[_stem(section, part.name, tables)] = latex.tabular(part.for_paper).encode()
         elif hasattr(part, "layout"):
             figures[_stem(section, title_of(part), figures)] = _for_a_column(as_json(part))
     contents = {f"{stem}.tex": table for stem, table in tables.items()}
@@ -74,24 +75,29 @@ def _stem(section: str, title: str, taken: dict[str, Any]) -> str:
 def _for_a_column(figure: dict) -> dict:
     """The figure at the size at which it is printed. Its title is left to the paper's caption."""
     layout = figure["layout"]
-    listed = sum(bool(trace.get("showlegend")) for trace in figure["data"])
-    names = [name.replace("<br>", " ") for name in layout["yaxis"].get("ticktext", [])]
-    names = ["<br>".join(re.findall(r"\S.{0,21}(?= |$)|\S+", name)) for name in names]
-    lines = max((1 + name.count("<br>") for name in names), default=0)
-    height = max(190, 50 + len(names) * (12 * lines + 4)) + LINE * listed + FOOT
-    if names:
-        layout["yaxis"]["ticktext"] = names
-    layout["xaxis"]["title"] = {
-        "text": layout["xaxis"].get("title", {}).get("text", "").replace(": ", ":<br>")
-    }
-    for axis in ("xaxis", "yaxis"):
-        layout[axis].setdefault("title", {})["font"] = {"size": FONT}
+    x, y = layout["xaxis"], layout["yaxis"]
+    names = y.get("ticktext", [])
+    height = 0.6 * layout["height"]
+    if names:  # in smaller letters, so that 60 relations fit a page
+        y["tickfont"] = {"size": 9.5}
+        lines = max(1 + name.count("<br>") for name in names)
+        height = 80 + len(names) * max(11 * lines, min(130 / len(names), 30))
+    x["title"]["text"] = "<br>".join(textwrap.wrap(x["title"]["text"], 22 if names else 48))
+    for axis in (x, y):
+        axis["title"]["font"] = {"size": FONT}
+    for trace in figure["data"]:
+        trace.setdefault("textfont", {})["size"] = FONT
+        if "size" in trace.get("marker", {}):
+            trace["marker"]["size"] *= 0.5
+        if "error_x" in trace:
+            trace["error_x"] |= {"thickness": 1, "width": 4}
+    height += LINE * sum(bool(trace.get("showlegend")) for trace in figure["data"])
     layout |= {
         "title": {},
         "width": WIDTH,
         "height": height,
         "font": {"size": FONT},
-        "margin": {"l": 4, "r": 10, "t": 6, "b": 44 + FOOT},
+        "margin": {"l": 4, "r": 10, "t": 6, "b": 56 + FOOT},
         "legend": {"orientation": "v", "y": FOOT / height, "yanchor": "bottom"},
     }
     return figure

@@ -6,10 +6,7 @@ import plotly.graph_objects as go
 from lpakit import plot
 from lpakit.catalogue import PAPER_MEANS, short_name
 from lpakit.facts import condition_label
-from lpakit.plot.cosines import cosine_histogram
-
-# The cosine that logical equivariance asks for. It says nothing about the other conditions.
-IDEALS = {"negation": {"ideal −1": -1}, "converse": {"ideal +1": 1}}
+from lpakit.plot.cosines import IDEALS, cosine_histogram
 
 
 def histogram(results: pd.DataFrame, title: str, condition: str, paper: bool) -> go.Figure:
@@ -21,7 +18,7 @@ def histogram(results: pd.DataFrame, title: str, condition: str, paper: bool) ->
     if condition == "negation" and paper:
         for name, value in PAPER_MEANS.items():
             guides[f"paper: {short_name(name).partition('-Instruct')[0]} {value}"] = value
-    x_title = f"cosine of the two gradients: fact and {condition_label(condition)}"
+    x_title = f"cosine of the gradients of fact and {condition_label(condition)}"
     return cosine_histogram(cosines, guides, title=title, x_title=x_title)
 
 

@@ -1,18 +1,21 @@
 """Tables as LaTeX that fits one column, needs no package, and never runs a user's text."""
 
 import re
+import textwrap
 import unicodedata
+from collections.abc import Iterable
 
 import pandas as pd
 
 LONGEST = 300  # characters, beyond which a text is cut
-COLUMN = 27  # the width of a paper's column, in ems of the tables' 8 points
-NARROWEST = 7  # ems, below which a column of text is hard to read
+WORD = 24  # characters, beyond which a word may break anywhere
+FIGURES = r"(?:over |under )?[−\d.,%\[\] ]{0,24}"  # a column of these is never wrapped
 SPELLED = {
     **{letter: f"\\{letter}" for letter in "#$%&{}"},
     **{letter: f"{letter}{{}}" for letter in "-`',"},  # or two of them would join
     **{letter: f"\\texttt{{\\char{ord(letter)}}}" for letter in '\\^_~"<>|'},
     "−": "$-$",
+    "\u00a0": "~",
     "→": r"$\rightarrow$",
     "\n": r"\texttt{\char92 n}",
     "\t": r"\texttt{\char92 t}",
@@ -29,7 +32,7 @@ def escape(text: str) -> str:
     """
     if len(text) > LONGEST:
         text = f"…{text[-LONGEST:]}"
-    pieces = re.split(r"(?<=\S{14})(?=\S)", text)  # a very long word may break anywhere
+    pieces = re.split(rf"(?<=\S{{{WORD}}})(?=\S)", text)
     return r"\allowbreak{}".join("".join(map(_spelled, piece)) for piece in pieces)
 
 
@@ -44,52 +47,78 @@ def _spelled(letter: str) -> str:
 
 
 def tabular(rows: pd.DataFrame) -> str:
-    """A table as wide as the line. Texts stand beside the numbers if they fit, or else above."""
-    numbers = rows.select_dtypes("number").map(_number)
-    texts = rows.drop(columns=numbers.columns).fillna("").astype(str)
-    # A text that every row shares is said once, beneath the table.
-    shared = [name for name in texts if texts[name].nunique() == 1 < len(texts)]
-    note = "; ".join(f"{name}: {texts[name].iloc[0]}" for name in shared)
-    texts = texts.drop(columns=shared)
-    # A letter takes half an em, as does the gap between two columns. A title breaks at its spaces.
-    letters = [max(map(len, [*name.split(), *numbers[name].str.strip("$")])) for name in numbers]
-    taken = (sum(letters) + len(letters)) / 2
-    beside = COLUMN - taken >= NARROWEST * len(texts.columns)
-    kinds = "r" * len(numbers.columns)
-    if beside:
-        width = rf"\dimexpr(\linewidth-{taken}em)/{len(texts.columns)}-4pt\relax"
-        kinds = f"p{{{width}}}" * len(texts.columns) + kinds
+    """A table as wide as the line, with a row for each record. Texts share what numbers leave."""
+    cells = _with_intervals(rows)
+    texts = [name for name in cells if not cells[name].str.fullmatch(FIGURES).all()]
+    # A text that every row shares is said once, beneath the table, unless no other names the rows.
+    shared = [name for name in texts if cells[name].nunique() == 1]
+    if shared == texts:
+        shared = shared[1:]
+    note = "; ".join(f"{name}: {cells[name].iloc[0]}" for name in shared)
+    # Several models get a heading each, since their names would leave no room for other texts.
+    headed = ["model"] if set(texts).difference(shared) > {"model"} else []
+    body = cells.drop(columns=shared + headed)
 
-    def across(words: str) -> str:
-        """A row of text that runs across the table, and widens none of its columns."""
-        box = rf"\rlap{{\parbox[t]{{\linewidth}}{{\raggedright\strut {words}\strut}}}}"
-        return rf"\multicolumn{{1}}{{@{{}}l@{{}}}}{{{box}}}"
+    kinds, titles, widest = [], [], ""
+    needs = {name: _need([name, *body[name]]) for name in body if name in texts}
+    for name in body:
+        if name in needs:
+            share = rf"\dimexpr\rest*{needs[name]}/{sum(needs.values())}\relax"
+            kinds.append(f"p{{{share}}}")
+            titles.append(escape(name))
+        else:
+            longest = max(body[name], key=len)
+            words = textwrap.wrap(name, max(len(longest), 6), break_long_words=False)
+            title = r"\\{}".join(map(escape, words))
+            kinds.append("r")
+            titles.append(rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{title}\end{{tabular}}")
+            widest += rf"\shortstack{{{titles[-1]}\\{{}}{escape(longest)}}}"
 
-    def line(words: list[str], figures: list[str]) -> str:
-        words = list(map(escape, words))
-        if beside:
-            return " & ".join([*(rf"\raggedright {word}" for word in words), *figures])
-        return across(" $|$ ".join(words)) + "\\tabularnewline\n" + " & ".join(figures)
+    def line(words: Iterable[str]) -> str:
+        return " & ".join(rf"\raggedright {word}" for word in words) + r" \tabularnewline"
 
-    titles = [r"\\{}".join(map(escape, name.split())) for name in numbers]
-    head = line(list(texts), [rf"\shortstack[r]{{\strut {title}}}" for title in titles])
-    body = map(line, texts.to_numpy().tolist(), numbers.to_numpy().tolist())
+    lines = []
+    for model, own in body.groupby(cells.model if headed else lambda _: "", sort=False):
+        if model:
+            lines.append(rf"\multicolumn{{{len(kinds)}}}{{@{{}}l}}{{\itshape {escape(model)}}}\\")
+        lines += [line(map(escape, row)) for row in own.to_numpy()]
     return "\n".join(
         [
-            r"{\fontsize{8}{10}\selectfont\setlength{\tabcolsep}{2pt}%",
-            rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{kinds}@{{}}}}\hline",
-            rf"{head} \tabularnewline\hline",
-            *(rf"{row} \tabularnewline" for row in body),
-            rf"\hline {across(escape(note)) if note else ''}",
-            "\\end{tabular*}}\n",
+            r"{\fontsize{8}{10}\selectfont\tabcolsep=3pt\hyphenpenalty=10000\raggedright",
+            rf"\setbox0\hbox{{{widest}}}%",
+            rf"\edef\rest{{\the\dimexpr\linewidth-\wd0-{6 * len(kinds) - 5.9}pt\relax}}%",
+            rf"\begin{{tabular}}{{@{{}}{''.join(kinds)}@{{}}}}\hline\noalign{{\vskip2pt}}",
+            line(titles) + r"\hline\noalign{\vskip2pt}",
+            *lines,
+            rf"\hline\end{{tabular}}\par\nobreak\smallskip {escape(note)}\par}}",
+            "",
         ]
     )
 
 
-def _number(value: float) -> str:
-    if pd.isna(value):
-        return ""
-    return f"${value:z.3f}$" if isinstance(value, float) else str(value)
+def _need(texts: list[str]) -> int:
+    """A column's claim on the width: its longest word, and a third of its longest text."""
+    longest_word = max(len(word) for text in texts for word in text.split(" "))
+    return min(longest_word, WORD) + min(max(map(len, texts)), 60) // 3
+
+
+def _with_intervals(rows: pd.DataFrame) -> pd.DataFrame:
+    """The cells as text. The ends of an interval join the column before them: 0.90 [0.89, 0.91].
+
+    Numbers have two decimals, or three if an interval is too narrow for two.
+    """
+    digits = 3 if "to" in rows and (rows["to"] - rows["95% from"]).between(1e-4, 0.01).any() else 2
+
+    def shown(value: object) -> str:
+        return f"{value:z.{digits}f}".replace("-", "−") if isinstance(value, float) else str(value)
+
+    cells = rows.map(shown, na_action="ignore").astype(object).fillna("")
+    if "to" not in rows:
+        return cells
+    mean = rows.columns[rows.columns.get_loc("95% from") - 1]
+    interval = " [" + cells.pop("95% from") + ", " + cells.pop("to") + "]"
+    cells[mean] += interval.replace(" [, ]", "")
+    return cells.rename(columns={mean: f"{mean} [95%\u00a0CI]"})
 
 
 def document(files: list[str]) -> str:

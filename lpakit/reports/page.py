@@ -40,15 +40,18 @@ for (const holder of document.querySelectorAll(".figure")) {
 
 
 class Table(HTML):
-    """A table in which text is never markup or mathematics. It keeps its rows, for the export."""
+    """A table in which text is never markup or mathematics.
 
-    def __init__(self, rows: pd.DataFrame, name: str = "") -> None:
+    `paper` names the few columns that are exported, if not all. With none, the table is left out.
+    """
+
+    def __init__(self, rows: pd.DataFrame, name: str = "", paper: list[str] | None = None) -> None:
         with pd.option_context("display.max_colwidth", None):
             html = rows.to_html(index=False, float_format="{:z.3f}".format, border=0, na_rep="")
         super().__init__(
             f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
         )
-        self.rows, self.name = rows, name
+        self.for_paper, self.name = rows if paper is None else rows.filter(paper), name
 
 
 def text(words: str) -> HTML:

@@ -37,6 +37,7 @@ MEANINGS = {
     "be +1.",
 }
 TITLES = {
+    "own_condition": "own query",
     "condition": "second query",
     "negated_prompt": "second prompt",
     "negated_target": "second target",
@@ -154,7 +155,7 @@ def controls(run: Run) -> list[Any]:
     groups = like_with_like(rows)
     if not groups:
         return []
-    main = condition_label(main_condition(rows))
+    main = " or ".join(dict.fromkeys(condition_label(group.condition[0]) for group in groups))
     fullest = rows.groupby("id", sort=False).condition.nunique().idxmax()
     example = _labelled(rows[rows.id == fullest].drop_duplicates("condition"))
     first, separator = example.iloc[0], run.record.get("options", {}).get("separator")
@@ -166,12 +167,7 @@ def controls(run: Run) -> list[Any]:
         Table(seconds, "example"),
     ]
     if len(groups) > 1:
-        parts.append(
-            text(
-                f"Some controls exist for only some facts, so each chart takes the {main} "
-                "over its own facts."
-            )
-        )
+        parts.append(text(f"Each chart has its own set of facts, for the {main} and the controls."))
     lowest = pd.concat(groups)[["mean", "low"]].min(axis=None)
     for group in groups:
         figure = plot.intervals(
@@ -217,13 +213,13 @@ def extremes(run: Run, count: int = 5) -> list[HTML]:
     """The pairs with the lowest cosines and those with the highest."""
     columns = ["prompt", "target", "negated_prompt", "negated_target"]
     columns += ["cosine", "logprob", "negated_logprob"]
-    parts = []
+    parts, paper = [], ["prompt", "target", "cosine"]
     for title, _, rows in _main_rows(run):
         ends = rows.dropna(subset="cosine").sort_values("cosine")
         ends = ends.drop(ends.index[count:-count])[columns]
         if ends.negated_target.equals(ends.target):
             del ends["negated_target"]
-        parts += [text(title), Table(ends.rename(columns=TITLES), title)]
+        parts += [text(title), Table(ends.rename(columns=TITLES), title, paper)]
     return parts
 
 

@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 from lpakit import InputError, load_pairs
 from lpakit.errors import Notice, collected_notices
-from lpakit.facts import files, records
+from lpakit.facts import files, own, records
 from lpakit.spreadsheet import to_csv
 from tests.shared_data import shared
 
@@ -328,7 +328,7 @@ def test_a_file_opened_as_text(tmp_path):
             json.dumps(
                 [{"prompt": "a", "negation": "not a", "target": "b", n: 0} for n in range(1200)]
             ),
-            "many columns that few rows use",
+            "1,000 columns",
         ),
         ("a.csv", "prompt,target\na,b\n", "no column negated_prompt"),
         ("a.csv", "prompt,Prompt,target\na,b,c\n", "two columns called prompt"),
@@ -432,7 +432,7 @@ def test_limits(tmp_path, monkeypatch):
         file.truncate(records.MAX_BYTES + 1)
     with pytest.raises(InputError, match="more than 200 MB"):
         load_pairs(tmp_path / "huge.csv")
-    monkeypatch.setattr(records, "MAX_ROWS", 5)
+    monkeypatch.setattr(own, "MAX_ROWS", 5)
     for name in ("plain.csv", "records.json", "numbers.jsonl", "table.parquet", "sheet.xlsx"):
         with pytest.raises(InputError, match="more than 5 rows"):
             load(name, SAVED[name])
