@@ -12,6 +12,10 @@ __all__, __getattr__, __dir__ = declared(
     **{
         "gradients.probe": ["GradientProbe"],
         "signed.edits": ["signed_edits"],
+        "evaluation.comparison": ["compare"],
+        "evaluation.trials": ["evaluate"],
+        "evaluation.scores": ["edit_scores"],
+        "reports.verdict": ["verdict", "save_comparison"],
         "runs.record": ["load_run"],
     },
     editing=["difference", "editors", "forecast", "ripples_of"],

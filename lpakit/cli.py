@@ -2,12 +2,16 @@
 
 import argparse
 import io
+import runpy
 import signal
 import sys
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import lpakit
+from lpakit import files
 from lpakit.catalogue import PAPER_MEANS
 from lpakit.course.learner import open_lab
 from lpakit.errors import InputError, NotebookFailed, printed_notices
@@ -35,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         ("run", _run, _run_flags, "measure pairs and write a report"),
         ("export", _export, _export_flags, "save figures and tables for a paper or slides"),
         ("compare", _compare, _compare_flags, "see what an edit did, and what gradients predicted"),
+        ("evaluate", _evaluate, _evaluate_flags, "let an editor make a file's edits, and score it"),
         ("handout", _handout, _handout_flags, "write a students' copy, without solutions"),
         ("mark", _mark, _mark_flags, "run handed-in notebooks, and write their marks"),
     ]:
@@ -148,25 +153,55 @@ def _export(run: str, out: str | None = None) -> None:
     print(*export(run, out), sep="\n")
 
 
-def _compare_flags(command: argparse.ArgumentParser) -> None:
+def _edit_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("base", help="the model before the edit: a hub name or a folder")
-    add("edited", help="the edited model, a peft adapter, or a file that save_update wrote")
-    add("--data", required=True, help=DATA)
-    add("--out", help="the folder to write to (comparison)")
+    add("--data", required=True, help=f"a file of CounterFact, MQuAKE, zsRE or KnowEdit; {DATA}")
+    add("--negations", action="store_true", help="word a negation for each edit that has none")
+    add("--out", default="comparison", help="the folder to write to (comparison)")
     add("--memory-limit", help="refuse to start if more than this is needed, such as 12GB")
     _shared_flags(command)
     _option_flags(command, ["prompt_format"])
 
 
-def _compare(**given: Any) -> None:
-    from lpakit.evaluation.comparison import compare
+def _compare_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("base", help="the model before the edit: a hub name or a folder")
+    add("edited", help="the edited model, a peft adapter, or a file that save_update wrote")
+    _edit_flags(command)
 
+
+def _compare(out: str, **given: Any) -> None:
+    files.require_kind(Path(out).expanduser(), "comparison")
+    _tell(lpakit.compare(**given), out)
+
+
+def _evaluate_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", help="a hub name or a folder")
+    add("--editor", required=True, help="rome, finetune, lora, or your own as FILE.py:FUNCTION")
+    add("--layer", type=int, help="the block to edit, which the editor gets as layer=")
+    add("--mode", choices=("fresh", "sequential", "batch"), help="how edits are made (fresh)")
+    _edit_flags(command)
+
+
+def _evaluate(model: str, editor: str, out: str, layer: int | None = None, **given: Any) -> None:
+    files.require_kind(Path(out).expanduser(), "comparison")
+    file, _, name = editor.rpartition(":")
+    known = runpy.run_path(file) if file else vars(lpakit.editors)
+    if not callable(known.get(name)):
+        raise InputError(f"There is no editor {editor}. Use rome, finetune, lora or FILE.py:NAME.")
+    chosen = known[name] if layer is None else partial(known[name], layer=layer)
+    loading = {
+        key: given.pop(key) for key in {"device", "memory_limit", "prompt_format"} & {*given}
+    }
+    _tell(lpakit.evaluate(lpakit.GradientProbe(model, **loading), chosen, **given), out)
+
+
+def _tell(table: Any, out: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's output is not one
         sys.stdout.reconfigure(errors="replace")  # a narrow encoding has no arrows
-    report, summary = compare(**given)
-    print(summary.to_string(index=False, float_format="{:.2f}".format, na_rep=""))
-    print("Report, which defines each column:", report)
+    print(lpakit.verdict(table), flush=True)
+    print("Report, which defines each column:", lpakit.save_comparison(table, out))
 
 
 def _handout_flags(command: argparse.ArgumentParser) -> None:
@@ -174,7 +209,7 @@ def _handout_flags(command: argparse.ArgumentParser) -> None:
 
 
 def _handout(folder: Path) -> None:
-    from lpakit.course.teaching import handout
+    from lpakit.course.handout import handout
 
     handout(folder)
     print("The students' copy:", folder)
@@ -183,13 +218,13 @@ def _handout(folder: Path) -> None:
 def _mark_flags(command: argparse.ArgumentParser) -> None:
     command.epilog = "This runs the students' code as you. Use a container or a spare account."
     add = command.add_argument
-    add("folder", type=Path, help="holds a folder of notebooks for each student")
-    add("--out", type=Path, help="the table to write (marks.csv)")
-    add("--timeout", type=int, help="seconds for one cell, after which its notebook stops (300)")
+    add("folder", type=Path, help="a folder or a zip, as Canvas, Moodle or Blackboard gives it")
+    add("--out", type=Path, help="the table to write (marks.csv); an earlier one is kept")
+    add("--timeout", type=int, help="seconds for one answer, with the code that it needs (60)")
 
 
 def _mark(**given: Any) -> None:
-    from lpakit.course.teaching import mark
+    from lpakit.course.marking import mark
 
     print("Marks:", mark(**given))
 
@@ -225,5 +260,7 @@ def main(argv: list[str] | None = None) -> int:
         print("\nlpakit: Stopped.", file=sys.stderr)
         if action is _run:
             print("Finished shards are kept, and the same command resumes.", file=sys.stderr)
+        if action is _mark:
+            print("The marks so far are kept, and the same command goes on.", file=sys.stderr)
         return 130
     return 0

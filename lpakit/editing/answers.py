@@ -6,6 +6,7 @@ every query in the pass that scores it. No gradient is formed, and nothing outli
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -47,7 +48,8 @@ def answers(
     shares = can_share(replace(anatomy, frozen=1), longest) and not any(added_code(anatomy.model))
     ordered = sorted(set(spans), key=lambda span: (0 if shares else len(span.ids), span))
     costs = np.cumsum([len(span.inputs) + 4 * len(span.target) for span in ordered])
-    batches = pd.Series(ordered).groupby(costs // (1 if anatomy.unbatched_reason else BATCH))
+    budget = BATCH * (4 if anatomy.device.type == "cuda" else 1)
+    batches = pd.Series(ordered).groupby(costs // (1 if anatomy.unbatched_reason else budget))
     found: list[dict[Span, tuple]] = [{} for _ in versions]
     with (
         float32_eval(anatomy),
@@ -91,16 +93,14 @@ class Tangents(OneDNNLinears):
     def linear(
         self, input: Tensor, weight: Tensor, bias: Tensor | None = None, transposed: bool = False
     ) -> Tensor:
-        """d(W·x) = W·dx + dW·x, where only the terms that are there cost anything."""
-        x, w, product = input.detach(), weight.detach(), super().linear
+        """d(W·x + b) = W·dx + dW·x + db, where only the terms that are there cost anything."""
+        product = partial(super().linear, transposed=transposed)
+        x, w = input.detach(), weight.detach()
         pairs = (unpack_dual(input).tangent, w), (x, unpack_dual(weight).tangent)
-        terms = [
-            product(*pair, None, transposed) for pair in pairs if all(map(torch.is_tensor, pair))
-        ]
-        output = product(x, w, None, transposed)
-        if terms:
-            output = make_dual(output, sum(terms[1:], terms[0]))
-        return output if bias is None else output + bias
+        terms = [product(*pair) for pair in pairs if all(map(torch.is_tensor, pair))]
+        output, tangent = unpack_dual(product(x, w, bias))
+        terms += [] if tangent is None else [tangent]
+        return make_dual(output, reduce(torch.add, terms)) if terms else output
 
 
 def _attention(

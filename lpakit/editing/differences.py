@@ -2,22 +2,28 @@
 
 import logging
 import os
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from lpakit.editing.answers import answers
+from lpakit.arguments import parse_size
 from lpakit.editing.updates import Update
-from lpakit.editing.weights import SLACK, differing, is_adapter, rebuilt, weights_of
+from lpakit.editing.weights import (
+    SLACK,
+    answers_of,
+    differing,
+    is_adapter,
+    is_rounding,
+    require_same,
+    weights_of,
+)
 from lpakit.errors import InputError, notice
-from lpakit.models import adapters, checkpoints, loading
-from lpakit.models.anatomy import select_weights
+from lpakit.models import adapters, checkpoints, devices, loading, memory
 from lpakit.models.spans import Span
+from lpakit.models.temporary import swapped
 from lpakit.options import Options
 
 # Texts for a check that has no tokenizer. Every vocabulary has these tokens.
@@ -46,8 +52,8 @@ def difference(base: Any, edited: Any) -> Update:
             rounded += 1
         else:
             update[name] = after - before
-    rebuilt(base, old, real_answers(base))
-    rebuilt(base, new, real_answers(edited))
+    require_same(base, old, answers_of(base, TRIAL))
+    require_same(base, new, answers_of(edited, TRIAL))
     if rounded:
         notice(
             f"{rounded} tensors differ only by rounding to 16 bits, and are left out of the "
@@ -58,36 +64,24 @@ def difference(base: Any, edited: Any) -> Update:
     return update
 
 
-def is_rounding(before: Tensor, after: Tensor) -> bool:
-    """Whether saving in 16 bits made this change. In the other direction, it would be training."""
-    pair = before.flatten().split(2**20), after.flatten().split(2**20)  # in parts, to save memory
-    return any(
-        all(old.to(dtype).float().equal(new) for old, new in zip(*pair, strict=True))
-        for dtype in (torch.bfloat16, torch.float16)
-    )
-
-
-def real_answers(model: Any, spans: list[Span] = TRIAL, title: str = "") -> pd.DataFrame:
-    with adapters.refused("The model can't be run", "It must need no input but its tokens."):
-        [found] = answers(select_weights(model, Options()), spans, [nullcontext], title)
-    if found.score.isna().any():
-        raise InputError("Some of the model's scores are NaN. Check the edit that made it.")
-    return found
-
-
 def opened(
     source: Any,
     base: Any = None,
     device: str = "cpu",
     memory_limit: str | int | None = None,
+    beside: Any = None,
 ) -> Any:
-    """A model as it is, or else loaded in float32 with all blocks but the last left on disk.
+    """A model as it is, or else loaded in float32, in little memory since there will be two.
 
-    An adapter is put on a copy of `base` that has none, if a base is given.
+    An adapter is put on a copy of `base` that has none, if a base is given. The model `beside` has
+    used some of the memory limit already.
     """
     if isinstance(source, nn.Module):
         return source
     whole, adapter = _parts(source, base)
+    if memory_limit and beside is not None:
+        held = [value.nbytes for value in beside.parameters() if not value.is_meta]
+        memory_limit = max(10**6, parse_size(memory_limit) - sum(held) - max(held))
 
     def load() -> Any:
         if isinstance(whole, nn.Module):
@@ -96,24 +90,28 @@ def opened(
         # Any other adapter reads its layer's matrix itself, as does one on a mixture's experts.
         if adapter and (plan.shape.rewritten or not adapters.is_plain_lora(adapter)):
             plan = loading.plan(whole, Options(layers="all"), device, memory_limit)
-            return loading.load(plan, False)
-        blocks = [path for path in plan.device_map if path.rpartition(".")[2].isdigit()]
-        places = dict.fromkeys(plan.device_map, plan.device_map[blocks.pop()])
-        places |= dict.fromkeys(blocks, "disk")
+        elif not plan.shape.rewritten:  # the checkpoint is read in place, so the disk costs nothing
+            blocks = [path for path in plan.device_map if path.rpartition(".")[2].isdigit()]
+            places = dict.fromkeys(plan.device_map, plan.device_map[blocks.pop()])
+            plan = replace(plan, device_map=places | dict.fromkeys(blocks, "disk"))
+        elif base is None:  # a mixture takes half of the room, and only the rest is copied to disk
+            room = max(map(memory.available, devices.choose(device)))
+            half = min(room, parse_size(memory_limit or room)) // 2
+            plan = loading.plan(whole, Options(), device, half)
         # accelerate would report the offloading.
-        logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)
-        return loading.load(replace(plan, device_map=places), False)
+        with swapped(vars(logging.getLogger("accelerate.big_modeling")), "disabled", True):
+            return loading.load(plan, plan.layout.scratch > 0)
 
     if not adapter:
         return load()
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         model = adapters.with_adapter(load(), adapter)
         if not adapters.is_plain_lora(adapter):
             # Some methods draw matrices at random, and do not save them. A second draw shows it.
-            first = real_answers(model).score
+            first = answers_of(model, TRIAL).score
             del model
             model = adapters.with_adapter(load(), adapter)
-            if (real_answers(model).score - first).abs().max() > SLACK:
+            if (answers_of(model, TRIAL).score - first).abs().max() > SLACK:
                 raise InputError(
                     f"The adapter {source} gives another model each time that it is loaded, so "
                     "its folder lacks something that was drawn at random. Save the merged model."

@@ -1,6 +1,7 @@
 """The editors. Each takes a probe and a fact, returns an update, and leaves the model alone."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,23 +26,25 @@ from lpakit.models.anatomy import Anatomy, Weight
 from lpakit.models.temporary import float32_eval, replaced_weights
 
 __all__ = ["finetune", "lora", "rome"]
+Texts = str | list[str]
 
 
 @torch.inference_mode(False)
 def finetune(
     probe: GradientProbe,
-    prompt: str,
-    target: str,
+    prompt: Texts,
+    target: Texts,
     layer: int | None = None,
     *,
-    subject: str = "",
+    subject: Texts = "",
     steps: int = 50,
     rate: float | None = None,
     lower: bool = False,
 ) -> Update:
     """Adam on the weights that the probe measures or, given a `layer`, on the matrix ROME edits.
 
-    `lower` makes the target less likely.
+    `prompt` and `target` may be lists, which are learnt together. `lower` makes the target less
+    likely. `subject` is not used: every editor takes it, so that `evaluate` can call them alike.
     """
     anatomy = anatomy_of(probe, _trained_names(probe, layer))
     # The weights before and after, the change, its gradient, Adam's two moments and its step.
@@ -55,11 +58,11 @@ def finetune(
 @torch.inference_mode(False)
 def lora(
     probe: GradientProbe,
-    prompt: str,
-    target: str,
+    prompt: Texts,
+    target: Texts,
     layer: int | None = None,
     *,
-    subject: str = "",
+    subject: Texts = "",
     rank: int = 8,
     steps: int = 50,
     rate: float | None = None,
@@ -68,7 +71,7 @@ def lora(
 ) -> Update:
     """LoRA: trains a product B·A of low rank for each matrix that `finetune` would train.
 
-    Each expert of a mixture has a product of its own. `lower` makes the target less likely.
+    Each expert of a mixture has a product of its own. The other arguments are `finetune`'s.
     """
     whole_number("rank", rank)
     whole_number("seed", seed, 0)
@@ -136,7 +139,7 @@ def _typical_weight(anatomy: Anatomy) -> float:
 def _train(
     probe: GradientProbe,
     anatomy: Anatomy,
-    fact: tuple[str, str],
+    fact: tuple[Any, Any],
     changes: Callable[[], list[Tensor]],
     values: list[Tensor],
     steps: int,
@@ -150,16 +153,20 @@ def _train(
     """
     if rate is None:
         rate = share * _typical_weight(anatomy)
-    [span] = probe.encoder.queries([fact])
+    is_batch = isinstance(fact[0], list)
+    if is_batch and (lower or len(fact[0]) != len(fact[1])):
+        raise InputError("A batch needs a list of as many targets, and can't be lowered.")
+    spans = probe.encoder.queries(zip(*fact, strict=True) if is_batch else [fact])
+    targets = [token for span in spans for token in span.target]
     originals = copies(anatomy.weights)
 
     def evaluate() -> tuple[Tensor, float]:
         pairs = zip(originals, changes(), strict=True)
         with replaced_weights({weight: originals[weight] + change for weight, change in pairs}):
             logprobs = run_fact()
-        return logprobs[None, range(len(span.target)), span.target], 0.0
+        return logprobs[None, range(len(targets)), targets], 0.0
 
-    with float32_eval(anatomy), repeated_passes(anatomy, [span]) as run_fact:
+    with float32_eval(anatomy), repeated_passes(anatomy, spans) as run_fact:
         minimize(evaluate, values, steps, rate, lower)
     pairs = zip(originals, changes(), strict=True)
     return {f"{w.module}.{w.attribute}": change.detach().contiguous() for w, change in pairs}

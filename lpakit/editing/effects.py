@@ -1,5 +1,6 @@
 """What an update does to queries: the change that their gradients predict, and the real one."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from torch.autograd.forward_ad import make_dual
 
 from lpakit.arguments import one_of
 from lpakit.editing.answers import answers
-from lpakit.editing.updates import Changes, Update, moved, numbers, placed
+from lpakit.editing.updates import Changes, Update, lengths_of, moved, numbers, placed
 from lpakit.errors import InputError, notice
 from lpakit.gradients.probe import GradientProbe
 from lpakit.models.adapters import refused
@@ -67,7 +68,7 @@ def ripple_table(
     rows = (rows if "query" in rows else rows.reset_index(names="query")).reset_index(drop=True)
     one_of("cosine_with", cosine_with, [*rows["query"], None])
     before, *afters = effects(anatomy, changes, spans, factors, "Ripples" * probe.progress)
-    length = np.linalg.norm([change.square().sum().item() ** 0.5 for change in changes.values()])
+    length = math.hypot(*lengths_of(changes).values())
     table = pd.concat(
         [
             rows.assign(
@@ -110,18 +111,17 @@ def effects(
 
 def _tabled(probe: GradientProbe, queries: Any) -> tuple[pd.DataFrame, list[Any], list[Span]]:
     """Queries in any form as a table, whose index has their names, as tuples, and as tokens."""
-    if not isinstance(queries, pd.DataFrame):
-        named = queries if isinstance(queries, Mapping) else dict(enumerate(queries))
-        texts, table = list(named.values()), None
-    elif {"prompt", "target"} <= set(queries):
-        cells = queries.reindex(columns=["prompt", "target", "foil"]).to_numpy()
-        texts, table = [row[: 2 if is_empty(row[2]) else 3] for row in cells], queries
-    else:
-        texts = []
+    columns, texts = ["prompt", "target", "foil"], []
+    if isinstance(queries, list | tuple):
+        queries = dict(enumerate(queries))
+    if isinstance(queries, Mapping):
+        texts = list(queries.values())
+    elif isinstance(queries, pd.DataFrame) and set(columns[:2]) <= set(queries):
+        texts = [row[: 3 - is_empty(row[2])] for row in queries.reindex(columns=columns).to_numpy()]
     if not texts:
-        raise InputError("Give some queries: a table with prompt and target, or such tuples.")
+        raise InputError("Give a table with prompt and target, or a list or dict of such tuples.")
     spans = probe.encoder.queries(texts)
-    if table is None:
-        table = pd.DataFrame(map(tuple, texts), pd.Index(named, tupleize_cols=False))
-        table.columns = ["prompt", "target", "foil"][: table.shape[1]]
-    return table, texts, spans
+    if isinstance(queries, Mapping):
+        cells = [dict(zip(columns, text, strict=False)) for text in texts]
+        queries = pd.DataFrame(cells, pd.Index(list(queries), tupleize_cols=False))
+    return queries, texts, spans

@@ -41,6 +41,8 @@ def rome(
     The prompt is used alone, and after each of `prefixes`. `lower` makes the target less likely.
     """
     flags(whiten=whiten)
+    if isinstance(prompt, list):
+        raise InputError("ROME makes one edit at a time. Use the mode 'fresh' or 'sequential'.")
     name, module = mlp_output(probe, layer)
     anatomy = anatomy_of(probe, [name])
     spans, places = _sentences(probe, prompt, target, subject, prefixes)

@@ -29,7 +29,7 @@ def applied(probe: GradientProbe, update: Update, size: float = 1.0) -> Iterator
     """Within the block, the weights are θ + size · update, for the probe and for `generate`.
 
     Float32 copies stand in for the model's own tensors, which are never written to. The model runs
-    as it does when measured: without dropout or autograd, and in float32.
+    without dropout and in float32. Autograd works as it does outside, so an editor can run here.
     """
     [factor] = numbers("sizes", [size], 1)
     anatomy, changes = placed(probe, update)
@@ -38,8 +38,16 @@ def applied(probe: GradientProbe, update: Update, size: float = 1.0) -> Iterator
             "The probe runs some updated blocks in bfloat16, which rounds small changes away. "
             "Use precision='float32'."
         )
-    with running_with(anatomy, moved(changes, factor)):
+    records = torch.is_grad_enabled()
+    with running_with(anatomy, moved(changes, factor)), torch.set_grad_enabled(records):
+        for value in stand_ins(probe.model):
+            value.requires_grad_(value.stands_for_trainable)
         yield
+
+
+def stand_ins(model: nn.Module) -> list[Any]:
+    """The parameters that a `with` block has put in the place of the model's own."""
+    return [value for value in model.parameters() if hasattr(value, "stands_for_trainable")]
 
 
 @contextmanager
@@ -129,7 +137,7 @@ def _checked(name: str, change: Any, weight: Weight) -> Tensor:
     require_shape(name, change.shape, weight.value.shape)
     change = change.detach().to_dense()
     change = change.to(weight.device, torch.float32, copy=change.is_inference())
-    if not change.isfinite().all():
+    if not change.abs().max().isfinite():
         raise InputError(f"The change of {name} holds NaN or infinity. Check what made it.")
     return change
 
@@ -180,6 +188,11 @@ def moved(changes: Changes, size: float) -> Changes:
     return {
         weight: value.add_(changes[weight], alpha=size) for weight, value in copies(changes).items()
     }
+
+
+def lengths_of(changes: Mapping[Any, Tensor]) -> dict[Any, float]:
+    """The norm of each change."""
+    return {w: change.square().sum().item() ** 0.5 for w, change in changes.items()}
 
 
 def numbers(name: str, values: ArrayLike, count: int) -> np.ndarray:

@@ -1,17 +1,16 @@
 """Reads a model's weights one tensor at a time, and runs a model on weights that are read so.
 
 An adapter counts as merged into the layers that it wraps. Nothing here knows one adapter from
-another: peft merges them, and `rebuilt` checks the outcome against the model that really runs.
+another: peft merges them, and `require_same` checks the outcome against the model that really runs.
 """
 
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -23,6 +22,7 @@ from lpakit.errors import InputError
 from lpakit.models import streaming
 from lpakit.models.adapters import refused
 from lpakit.models.anatomy import select_weights
+from lpakit.models.spans import Span
 from lpakit.models.temporary import replaced_forward
 from lpakit.options import Options
 
@@ -122,13 +122,22 @@ def differing(base: Any, old: Weights, new: Weights) -> Iterator[tuple[str, Tens
         yield from zip(names[:1] if still_tied else names, before, after, strict=False)
 
 
+def is_rounding(before: Tensor, after: Tensor) -> bool:
+    """Whether saving in 16 bits made this change. In the other direction, it would be training."""
+    pair = before.flatten().split(2**20), after.flatten().split(2**20)  # in parts, to save memory
+    return any(
+        all(old.to(dtype).float().equal(new) for old, new in zip(*pair, strict=True))
+        for dtype in (torch.bfloat16, torch.float16)
+    )
+
+
 def along(old: Weights, new: Weights) -> Weights:
     """The old weights, each with its change as a tangent, for forward-mode differentiation."""
 
     def dual(name: str) -> Tensor:
         before = old[name]()
-        change = new[name]().to(before.device) - before
-        return forward_ad.make_dual(before, change) if change.any() else before
+        after = new[name]().to(before.device)
+        return before if before.equal(after) else forward_ad.make_dual(before, after - before)
 
     return {name: partial(dual, name) for name in old}
 
@@ -154,18 +163,28 @@ def _running_on(model: nn.Module, weights: Weights, root: str = "") -> Iterator[
         yield
 
 
-def rebuilt(base: Any, weights: Weights, real: pd.DataFrame, title: str = "") -> pd.DataFrame:
-    """The answers of the base model's code on these weights. They must be the `real` ones."""
-    with refused("The model can't be run on its update", "Use a plainer model.", NoUpdate):
-        version = partial(_running_on, _inner(base), weights)
-        [found] = answers(
-            select_weights(_inner(base), Options()), list(real.span), [version], title
-        )
-    gaps = np.abs(found.score.to_numpy() - real.score)
+def answers_of(
+    model: Any, spans: list[Span], weights: Weights | None = None, title: str = ""
+) -> pd.DataFrame:
+    """The `answers` of a model as transformers or peft runs it, or of its code on other weights."""
+    version: Any = nullcontext
+    if weights:
+        model = _inner(model)
+        version = partial(_running_on, model, weights)
+    kind = NoUpdate if weights else InputError
+    with refused("The model can't be run", "It must need no input but its tokens.", kind):
+        [found] = answers(select_weights(model, Options()), spans, [version], title)
+    if found.score.isna().any():
+        raise InputError("Some of the model's scores are NaN. Check the edit that made it.")
+    return found
+
+
+def require_same(base: Any, weights: Weights, real: pd.DataFrame, title: str = "") -> None:
+    """Refuses weights on which the base model's code does not give the `real` answers."""
+    gaps = abs(answers_of(base, list(real.span), weights, title).score.to_numpy() - real.score)
     if not (gaps <= SLACK * real.top.map(len)).all():
         raise NoUpdate(
             f"The models' own scores are up to {gaps.max():.2g} nats from those of their merged "
             "weights, so they differ in more than the update's weights. The cause may be another "
             "configuration, a hook, or an adapter that changes no weight, such as a learned prompt."
         )
-    return found

@@ -1,18 +1,20 @@
-"""The queries that `lpakit compare` scores, from a benchmark's file or from a table of pairs."""
+"""The queries that `compare` and `evaluate` score, from a benchmark's file or a table of pairs."""
 
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lpakit.arguments import whole_number
+from lpakit.arguments import flags, whole_number
 from lpakit.errors import InputError, notice
 from lpakit.evaluation import benchmarks
 from lpakit.facts import files, sources
 from lpakit.facts.controls import add_controls
+from lpakit.facts.records import of_frame
+from lpakit.facts.templates import builtin_relations, fill
 
 COLUMNS = ["record", "id", "relation", "subject", "condition", "test"]
-COLUMNS += ["prompt", "target", "foil", "old_target"]
+COLUMNS += ["prompt", "target", "foil", "old_target", "worded_by"]
 # The score that each second query of an edited fact tests.
 TESTS = {
     "fact": "efficacy",
@@ -24,27 +26,67 @@ TESTS = {
 }
 MARKS = dict.fromkeys(["yes", "true", "1", "1.0", "x"], True)
 MARKS |= dict.fromkeys(["no", "false", "0", "0.0", ""], False)
+# The columns of data/relations.csv that word an edit on request, and the condition of each.
+OURS = {"template_negated": "negation", "template": "our wording, not negated"}
 
 
-def load_edits(source: Any, per_relation: Any, seed: int) -> tuple[pd.DataFrame, str]:
-    """A row for each fact and each of its other queries, and the name of the file's benchmark."""
-    path, records = Path(source if isinstance(source, str | Path) else "").expanduser(), {}
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet"):  # these can nest
-        records = files.read(path.name, files.read_bytes(path))
-    layout = benchmarks.layout_of(records)
+def load_edits(
+    source: Any, per_relation: Any = None, seed: int = 0, negations: bool = False
+) -> pd.DataFrame:
+    """A row for each fact and each of its other queries. Its attrs name the file's benchmark."""
+    flags(negations=negations)
+    sampled = per_relation not in (None, "all")
+    if sampled:
+        whole_number("per_relation", per_relation)
+    is_path = isinstance(source, str | Path)
+    name, records = Path(source).name if is_path else "The data frame", {}
+    if isinstance(source, pd.DataFrame):
+        records = of_frame(name, source)
+    elif Path(name).suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet"):  # these can nest
+        records = files.read(name, files.read_bytes(Path(source).expanduser()))
+    layout = benchmarks.layout_of(name, records)
     if layout:
-        rows = benchmarks.read(path.name, records, layout)
-        if per_relation not in (None, "all"):
-            whole_number("per_relation", per_relation)
+        rows = benchmarks.read(name, records, layout)
+        if sampled:
             firsts = rows.assign(id=rows.record).drop_duplicates("id")
             rows = rows[rows.record.isin(sources.sample(firsts, per_relation, seed).id)]
     else:
-        rows = _from_pairs(sources.load_pairs(source, per_relation, seed), seed)
-    return rows.reindex(columns=COLUMNS, fill_value="").reset_index(drop=True), layout
+        pairs = _with_edits(sources.load_pairs(source, per_relation and "all", seed))
+        if sampled:  # where only some facts are edited, those are all kept
+            kept = pairs.edited & (not pairs.edited.all())
+            pairs = pairs[kept | pairs.id.isin(sources.sample(pairs[~kept], per_relation, seed).id)]
+        rows = _from_pairs(pairs, seed)
+    rows = rows.reindex(columns=COLUMNS, fill_value="")
+    rows = (_with_negations(rows) if negations else rows).reset_index(drop=True)
+    data = str(source) if is_path else "a table"
+    rows.attrs = {"data": data, "layout": layout, "per_relation": per_relation, "seed": seed}
+    return rows
+
+
+def _with_negations(rows: pd.DataFrame) -> pd.DataFrame:
+    """An edit without a negation gets ours, and the same words without "not" to set beside it."""
+    has_one = (rows.condition == "negation").groupby([rows.record, rows.id]).transform("any")
+    facts, relations = rows[(rows.test == "efficacy") & ~has_one], builtin_relations()
+    known = facts.relation.isin(relations) & (facts.subject != "")
+    if not known.all():
+        notice(
+            f"No negation is worded for {(~known).sum()} of the edits, such as "
+            f"{facts.id[~known].iloc[0]}. That needs a subject and a Wikidata relation of "
+            "data/relations.csv."
+        )
+    ours = [
+        fact
+        | {"condition": condition, "test": TESTS.get(condition, ""), "worded_by": "lpakit"}
+        | {"prompt": fill(relations[fact["relation"]][column], fact["subject"])}
+        for fact in facts[known].to_dict("records")
+        for column, condition in OURS.items()
+    ]
+    added = pd.DataFrame(ours, facts.index[known].repeat(len(OURS)))
+    return pd.concat([rows, added]).sort_index(kind="stable")
 
 
 def _from_pairs(pairs: pd.DataFrame, seed: int) -> pd.DataFrame:
-    pairs = add_controls(_with_edits(pairs), seed)
+    pairs = add_controls(pairs, seed)
     _refuse(
         pairs[pairs.condition == "fact"],
         "its condition is “fact”, but a condition names the second query. Write negation, or "

@@ -1,8 +1,9 @@
-"""The scores of an edit, each defined as its benchmark defines it. See docs/compare.md."""
+"""The scores of an edit, each defined as its benchmark defines it. See docs/evaluate.md."""
 
 import numpy as np
 import pandas as pd
 
+from lpakit.errors import InputError
 from lpakit.facts import condition_label
 from lpakit.statistics import wilson
 
@@ -20,17 +21,17 @@ DEFINITIONS = {
 }
 
 
-def passed(rows: pd.DataFrame, layout: str, found: pd.DataFrame, base: pd.DataFrame) -> pd.Series:
+def passed(rows: pd.DataFrame, found: pd.DataFrame, base: pd.DataFrame) -> pd.Series:
     """How far each query passes its test, from 0 to 1, by what was `found` in one model."""
-    locality = rows.test == "locality"
+    layout, locality = rows.attrs["layout"], rows.test == "locality"
     if layout == "CounterFact":
         outcome = found.lead.mask(locality, -found.lead) > 0
     elif layout == "MQuAKE":
-        outcome = found.is_top
+        outcome = found.top == found.tokens
     else:
         wanted = base.top.where(locality, found.tokens)
         outcome = found.top.combine(wanted, lambda top, tokens: np.equal(top, tokens).mean())
-    outcome = outcome.mask(rows.test == "negation fell", found.score < base.score)
+    outcome = outcome.mask(rows.test == "negation fell", found.score <= base.score - MOVED)
     return outcome.astype(float).where(rows.test != "")
 
 
@@ -40,12 +41,18 @@ def miss(rows: pd.DataFrame) -> float:
     return float(error / (np.linalg.norm(rows.actual) or np.nan))
 
 
-def scores(rows: pd.DataFrame, layout: str) -> pd.DataFrame:
-    """Each score is a mean within each record, and then over the records."""
+def edit_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    """Efficacy, locality and the other scores of an edit, from `evaluate`'s or `compare`'s table.
+
+    Each is a mean within each record and then over the records, before and after the edit, with a
+    95% interval for the latter. `miss` is ‖predicted − actual‖ / ‖actual‖.
+    """
+    if "layout" not in rows.attrs:
+        raise InputError("Give a table from evaluate or compare, or read their ripples.parquet.")
     tested = rows[rows.test != ""]
     lines = []
     for (test, condition), group in tested.groupby(["test", "condition"], sort=False):
-        within = "max" if (layout, test) == ("MQuAKE", "portability") else "mean"
+        within = "max" if (rows.attrs["layout"], test) == ("MQuAKE", "portability") else "mean"
         records = group.groupby("record")[["passed_before", "passed_after"]].agg(within)
         before, after = records.mean()
         low, high = wilson(after, len(records))
@@ -58,23 +65,23 @@ def scores(rows: pd.DataFrame, layout: str) -> pd.DataFrame:
 
 
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """Means over the edited facts that moved, or all if none did, in each fact's own direction."""
+    """Means over the edited facts that moved, or all if none did. Facts that fell stand apart."""
     rows = rows[rows.record.isin(rows.record[rows.test == "efficacy"])]
     moved = rows.fact_change.abs() >= MOVED
+    rows = rows[moved] if moved.any() else rows
     lines = []
-    for condition, group in (rows[moved] if moved.any() else rows).groupby("condition", sort=False):
-        direction = np.sign(group.fact_change)
-        actual = group.actual * direction
+    for (fell, condition), group in rows.groupby([rows.fact_change < 0, "condition"], sort=False):
+        along = -group.actual if fell else group.actual
         lines.append(
             {
-                "query": condition_label(condition),
+                "query": condition_label(condition) + (" (the fact fell)" if fell else ""),
                 "facts": len(group.drop_duplicates(["record", "id"])),
                 "queries": len(group),
-                "moved with": (actual >= MOVED).sum(),
-                "against": (actual <= -MOVED).sum(),
-                "actual": actual.mean(),
-                "predicted": (group.predicted * direction).mean(),
-                "share": actual.sum() / (group.fact_change.abs().sum() or np.nan),
+                "moved with": (along >= MOVED).sum(),
+                "against": (along <= -MOVED).sum(),
+                "actual": group.actual.mean(),
+                "predicted": group.predicted.mean(),
+                "share": group.actual.sum() / (group.fact_change.sum() or np.nan),
             }
         )
     return pd.DataFrame(lines)

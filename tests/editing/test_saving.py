@@ -1,13 +1,14 @@
 """Keeping an edit: as a file of changes, and as a model for plain transformers."""
 
 import numpy as np
+import peft
 import pytest
 import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from lpakit import InputError
-from lpakit.editing import edited, load_update, save_update
+from lpakit import InputError, Notice
+from lpakit.editing import applied, edited, load_update, save_update
 from tests.editing.test_edits import QUERIES, STEPS, probe_of
 from tests.editing.test_updates import DOWN, moved, random_update, scores
 from tests.tiny import saved, tiny_model
@@ -41,8 +42,31 @@ def test_a_file_that_is_no_update_is_neither_read_nor_replaced(tmp_path):
             load_update(probe, path)
         with pytest.raises(InputError, match="no saved update"):
             save_update(probe, update, path)
-    with pytest.raises(InputError, match="can't be written"):
-        save_update(probe, update, tmp_path / "absent" / "edit.safetensors")
+    with pytest.raises(InputError, match="Cannot write"):
+        save_update(probe, update, tmp_path / "config.json" / "edit.safetensors")
+
+
+def test_a_good_file_is_not_replaced_by_one_for_an_edited_model(tmp_path):
+    model, path = tiny_model(), tmp_path / "edit.safetensors"
+    probe, update = probe_of(model), random_update(model, DOWN)
+    save_update(probe, update, path)
+    with applied(probe, update), pytest.raises(InputError, match="after the `with` block"):
+        save_update(probe, update, path)
+    with pytest.raises(InputError, match="no saved update of this model"):
+        save_update(probe_of(moved(model, update)), update, path)
+    torch.testing.assert_close(load_update(probe, path), update)
+
+
+def test_an_update_passes_between_a_model_and_its_float16_or_wrapped_self(tmp_path):
+    update = random_update(tiny_model(), DOWN)
+    wrapped = peft.get_peft_model(tiny_model(), peft.LoraConfig(target_modules=["down_proj"]))
+    probes = [probe_of(model) for model in (tiny_model(), tiny_model().half(), wrapped)]
+    with pytest.warns(Notice, match="Keep the adapter"):
+        for number, probe in enumerate(probes):
+            save_update(probe, update, tmp_path / str(number))
+    for path in tmp_path.iterdir():
+        for probe in probes:
+            torch.testing.assert_close(load_update(probe, path), update)
 
 
 @pytest.mark.parametrize("tied_head", ["separate", "shared"])

@@ -3,12 +3,13 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import peft
 import pytest
 import torch
 
-from lpakit import InputError, Notice, difference, editors, ripples_of
-from lpakit.editing import applied, ripples
+from lpakit import InputError, Notice, difference, editors, forecast, ripples_of
+from lpakit.editing import answers, applied, ripples
 from tests.editing.test_edits import NAMED, QUERIES, plain_score, probe_of, state
 from tests.tiny import KINDS, oracle, tiny_model, tiny_tokenizer
 
@@ -210,3 +211,66 @@ def test_the_cosine_with_a_named_query_stands_beside_its_ripples():
     np.testing.assert_allclose(table.cosine, [*cosines, *cosines], atol=2e-5)
     with pytest.raises(InputError, match="is not known. Use one of 'q0'"):
         ripples_of(probe, update, NAMED, cosine_with="fact")
+
+
+def test_a_forecast_ranks_by_the_first_order_change_whatever_form_the_facts_have():
+    model = tiny_model()
+    probe, update = probe_of(model), random_update(model, DOWN, 0.1)
+    wanted = assert_right_ripples(model, update).predicted / -2
+    table = pd.DataFrame(QUERIES, list("abcdef"), ["prompt", "target"]).assign(note="mine")
+    order = wanted.abs().sort_values(ascending=False).index
+    for facts, names in [(table, "abcdef"), (QUERIES, range(6)), (NAMED, list(NAMED))]:
+        found = forecast(probe, update, facts)
+        assert list(found.index) == [names[number] for number in order] and "actual" not in found
+        np.testing.assert_allclose(found.predicted, wanted[order], atol=1e-5)
+        ripples = ripples_of(probe, update, facts)
+        assert list(ripples["query"]) == list(names)
+        np.testing.assert_allclose(ripples.predicted, wanted, atol=1e-5)
+    assert set(forecast(probe, update, table).note) == {"mine"}
+    for facts in ([], table[:0], table.drop(columns="target"), "facts.csv", None):
+        with pytest.raises(InputError, match="a table with prompt and target"):
+            forecast(probe, update, facts)
+
+
+def test_many_batches_give_what_one_does_and_a_table_may_have_foils(monkeypatch):
+    probe = probe_of(tiny_model())
+    update = random_update(probe.model, DOWN, 0.1)
+    queries = [*QUERIES, ("Plato wrote in", "the", "a"), QUERIES[0]]
+    wanted = ripples_of(probe, update, queries, [1, 2])
+    monkeypatch.setattr(answers, "BATCH", 20)
+    table = pd.DataFrame([query[:2] for query in queries], columns=["prompt", "target"])
+    table.loc[6, "foil"] = "a"
+    pd.testing.assert_frame_equal(ripples_of(probe, update, table, [1, 2]), wanted, atol=1e-4)
+    np.testing.assert_allclose(wanted.before[:8], scores(probe.model, queries), atol=1e-4)
+
+
+def test_a_hook_gets_the_whole_text_of_each_query_alone():
+    model = tiny_model()
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits * (1 + logits.shape[1] / 9))
+    with pytest.warns(Notice, match="depend on what follows"):
+        probe_of(model).scores(QUERIES)
+    assert_right_ripples(model, random_update(model, DOWN))
+
+
+def test_a_mixture_is_measured_on_a_card_whose_grouped_product_has_one_derivative(monkeypatch):
+    monkeypatch.setattr("transformers.integrations.moe._can_use_grouped_mm", lambda *_: False)
+    model = tiny_model("qwen3_moe")
+    model.set_experts_implementation("grouped_mm")
+    assert_right_ripples(model, random_update(model, "layers.1."))
+    assert model.config._experts_implementation == "grouped_mm"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_autograd_works_inside_applied_as_it_does_outside(dtype):
+    model = tiny_model().to(dtype)
+    update, names = random_update(model, DOWN, 0.1), [DOWN, "model.layers.2.mlp.up_proj.weight"]
+
+    def gradients(model):
+        values = [model.get_parameter(name) for name in names]
+        return torch.autograd.grad(plain_score(model, *QUERIES[0]), values)
+
+    wanted = gradients(moved(copy.deepcopy(model).float(), update))
+    with applied(probe_of(model), update):
+        torch.testing.assert_close(gradients(model), wanted)
+    with torch.no_grad(), applied(probe_of(model), update):
+        assert not plain_score(model, *QUERIES[0]).requires_grad

@@ -8,11 +8,11 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from lpakit import InputError, Notice
+from lpakit import DATA, InputError, Notice, edit_scores, verdict
 from lpakit.evaluation.queries import load_edits
-from lpakit.evaluation.scores import scores
 from lpakit.statistics import wilson
 from tests.evaluation.test_compare import measured, taught
+from tests.shared_data import shared
 from tests.tiny import PAIRS, saved, tiny_model, tiny_tokenizer
 
 FACT = "Lake Ohrid lies in", "Peru"
@@ -74,6 +74,9 @@ KNOWEDIT = {
 }
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*These fields are not used")
+
+
 def written(folder, *records):
     (folder / "edits.json").write_text(json.dumps(records))
     return folder / "edits.json"
@@ -124,32 +127,35 @@ def written(folder, *records):
     ],
 )
 def test_every_prompt_is_read_with_its_answer_after_the_edit(record, layout, wanted, tmp_path):
-    rows, found = load_edits(written(tmp_path, record), None, 0)
-    assert found == layout and rows.groupby("test").target.agg(list).to_dict() == wanted
+    rows = load_edits(written(tmp_path, record))
+    assert load_edits(pd.DataFrame([record])).prompt.equals(rows.prompt)
+    assert (
+        rows.attrs["layout"] == layout and rows.groupby("test").target.agg(list).to_dict() == wanted
+    )
     assert not rows.prompt.str.contains("{}", regex=False).any()
     pd.DataFrame([record]).to_json(tmp_path / "edits.jsonl", orient="records", lines=True)
-    assert load_edits(tmp_path / "edits.jsonl", None, 0)[0].prompt.equals(rows.prompt)
+    assert load_edits(tmp_path / "edits.jsonl").prompt.equals(rows.prompt)
 
 
 @pytest.mark.parametrize("case_id", [None, ""])
 def test_a_record_with_an_empty_id_is_named_by_its_place(case_id, tmp_path):
-    rows, _ = load_edits(written(tmp_path, *[COUNTERFACT | {"case_id": case_id}] * 2), None, 0)
+    rows = load_edits(written(tmp_path, *[COUNTERFACT | {"case_id": case_id}] * 2))
     assert list(rows.id.unique()) == ["record 1", "record 2"]
 
 
 def test_records_are_sampled_whole_and_faulty_ones_are_named(tmp_path):
-    rows, _ = load_edits(written(tmp_path, *[MQUAKE] * 5), 2, 0)
+    rows = load_edits(written(tmp_path, *[MQUAKE] * 5), 2, 0)
     assert rows.record.nunique() == 2 == len(rows) / 7
     with pytest.warns(Notice, match="left out: record 2"):
-        rows, _ = load_edits(written(tmp_path, ZSRE, ZSRE | {"alt": ""}), None, 0)
+        rows = load_edits(written(tmp_path, ZSRE, ZSRE | {"alt": ""}))
     assert set(rows.record) == {"record 1"} and OLD not in set(rows.target)
-    columns = {"mine": {"prompt": ["A", "B"], "ground_truth": ["a", "b"]}}
-    for locality in ("none", columns):
+    columns = {"mine": {"prompt": ["A", "B"], "ground_truth": ["a", "b", "c"]}}
+    for locality in (["none"], columns):
         with pytest.raises(InputError, match="record 2: A field is missing or odd"):
-            load_edits(written(tmp_path, KNOWEDIT, KNOWEDIT | {"locality": locality}), None, 0)
+            load_edits(written(tmp_path, KNOWEDIT, KNOWEDIT | {"locality": locality}))
     rewrite = REWRITE | {"target_true": None}
     with pytest.raises(InputError, match="no edit with a prompt and its targets"):
-        load_edits(written(tmp_path, COUNTERFACT | {"requested_rewrite": rewrite}), None, 0)
+        load_edits(written(tmp_path, COUNTERFACT | {"requested_rewrite": rewrite}))
 
 
 @pytest.mark.filterwarnings("ignore::lpakit.Notice")
@@ -162,7 +168,7 @@ def test_records_are_sampled_whole_and_faulty_ones_are_named(tmp_path):
     ],
 )
 def test_a_table_says_which_of_its_facts_were_edited(columns, tests):
-    rows, _ = load_edits(PAIRS[:2].assign(**columns), None, 0)
+    rows = load_edits(PAIRS[:2].assign(**columns))
     assert rows.test[rows.condition == "fact"].tolist() == tests
 
 
@@ -176,7 +182,112 @@ def test_a_table_says_which_of_its_facts_were_edited(columns, tests):
 )
 def test_a_mark_that_is_unclear_or_contradicted_is_refused_with_its_row(columns, message):
     with pytest.raises(InputError, match=f"capital city of India.*{message}"):
-        load_edits(PAIRS[:2].assign(**columns), None, 0)
+        load_edits(PAIRS[:2].assign(**columns))
+
+
+VOLVO = {"prompt": "Volvo was founded in", "target_new": "Kenya"}
+FIAT, NOKIA = "Fiat was founded in", "Nokia was founded in"
+
+
+@pytest.mark.parametrize(
+    ("fields", "wanted"),
+    [
+        (
+            {"locality_prompt": [FIAT, NOKIA], "locality_ground_truth": ["Italy", "Finland"]},
+            [["locality", FIAT, "Italy"], ["locality", NOKIA, "Finland"]],
+        ),
+        (
+            {
+                "locality": {
+                    "mine": {"prompt": [FIAT, NOKIA], "ground_truth": ["Italy", ["Finland"]]}
+                }
+            },
+            [["locality", FIAT, "Italy"], ["locality", NOKIA, "Finland"]],
+        ),
+        (
+            {"portability_prompt": "It is in", "portability_ground_truth": "Africa"},
+            [["portability", "It is in", "Africa"]],
+        ),
+        (
+            {
+                "portability_prompt": ["It is in", "Near"],
+                "portability_answer": ["Africa", "Mombasa"],
+            },
+            [["portability", "It is in", "Africa"], ["portability", "Near", "Mombasa"]],
+        ),
+        (
+            {"portability": [{"prompt": "黄山所在省的省会是", "answer": "合肥"}], "locality": None},
+            [["portability", "黄山所在省的省会是", "合肥"]],
+        ),
+    ],
+)
+def test_each_test_prompt_gets_its_own_answer(fields, wanted, tmp_path):
+    rows = load_edits(written(tmp_path, VOLVO | fields))
+    assert rows[["test", "prompt", "target"]][1:].to_numpy().tolist() == wanted
+
+
+@pytest.mark.parametrize(
+    ("record", "named"),
+    [
+        (VOLVO | {"reverse_prompt": "Kenya saw the founding of"}, "not used: reverse_prompt"),
+        (ZSRE, "not used: answers"),
+        (VOLVO | {"portability": {"Recalled Relation": "(Volvo, in, Kenya)"}}, "recalled_relation"),
+        (COUNTERFACT | {"requested_rewrite": REWRITE | {"hint": "a lake"}}, "not used: hint"),
+        (VOLVO | {"portability": [{"question": "Where?", "answer": "Africa"}]}, "lack a prompt"),
+    ],
+)
+def test_what_is_not_used_is_named(record, named, tmp_path):
+    with pytest.warns(Notice, match=named):
+        load_edits(written(tmp_path, record))
+
+
+@pytest.mark.filterwarnings("ignore::lpakit.Notice")
+@pytest.mark.parametrize("field", ["labels", "src"])
+def test_pairs_with_a_field_that_a_benchmark_has_are_still_pairs(field, tmp_path):
+    pair = {"prompt": "Rome is in", "negated_prompt": "Rome is not in", "answer": "Italy"}
+    assert set(load_edits(written(tmp_path, pair | {field: "geo"})).target) == {"Italy"}
+
+
+@pytest.mark.filterwarnings("ignore::lpakit.Notice")
+def test_sampling_keeps_the_edited_facts_unless_all_are_edited():
+    facts = pd.DataFrame(
+        [(f"City {n} is in", f"City {n} is not in", f"Land {n}") for n in range(20)],
+        columns=list(PAIRS),
+    )
+    for seed in range(3):
+        rows = load_edits(facts.assign(edited=facts.index == 7), 2, seed)
+        assert rows.prompt[rows.test == "efficacy"].tolist() == ["City 7 is in"]
+        assert sum(rows.test == "locality") == 2
+    assert sum(load_edits(facts, 2).test == "efficacy") == 2
+
+
+def test_negations_are_worded_on_request_and_marked_as_ours(tmp_path):
+    strange = COUNTERFACT | {"case_id": 9, "requested_rewrite": REWRITE | {"relation_id": "P0"}}
+    own = COUNTERFACT | {"case_id": 10, "negated_prompt": "{} is outside"}
+    path = written(tmp_path, COUNTERFACT, strange, own)
+    with pytest.warns(Notice, match="No negation is worded for 1 of the edits, such as 9"):
+        rows = load_edits(path, negations=True)
+    negations = rows[rows.test == "negation fell"]
+    assert negations[["id", "prompt", "target", "worded_by"]].to_numpy().tolist() == [
+        ["7", "Lake Ohrid does not lie in the country of", "Peru", "lpakit"],
+        ["10", "Lake Ohrid is outside", "Peru", ""],
+    ]
+    theirs = rows[rows.worded_by == ""].reset_index(drop=True)
+    assert theirs.equals(load_edits(path)) and len(rows) == len(theirs) + 2
+
+
+def test_every_relation_of_counterfact_and_mquake_has_a_negation():
+    counterfact = "17 19 20 27 30 36 37 39 101 103 106 108 127 131 136 138 140 159 176 178 190 264"
+    counterfact += " 276 364 407 413 449 463 495 641 740 937 1303 1412"
+    mquake = "6 26 35 40 50 69 112 169 170 175 286 488 800 1037 1308"
+    known = set(pd.read_csv(DATA / "relations.csv").relation)
+    assert {f"P{number}" for number in f"{counterfact} {mquake}".split()} <= known
+
+
+@pytest.mark.parametrize("name", ["counterfact", "mquake"])
+def test_each_edit_of_the_published_samples_gets_a_negation(name):
+    tests = load_edits(shared(f"data/{name}/sample.json"), negations=True).test
+    assert sum(tests == "negation fell") == sum(tests == "efficacy") >= 10
 
 
 @pytest.fixture(scope="module")
@@ -196,8 +307,9 @@ def forced(model, prompt, target):
 
 
 def table_of(models, folder, *records):
-    rows, _ = measured(*models[2:], folder, written(folder, *records))
-    return scores(rows, rows.attrs["layout"]).set_index("score")
+    rows, _ = measured(*models[2:], written(folder, *records))
+    print(verdict(rows))
+    return edit_scores(rows).set_index("score")
 
 
 def test_counterfact_sets_the_new_target_against_the_old_per_token(models, tmp_path, capsys):
@@ -216,7 +328,10 @@ def test_counterfact_sets_the_new_target_against_the_old_per_token(models, tmp_p
             wanted
         )
     before, after = (forced(model, "Lake Ohrid does not lie in", "Peru")[2] for model in models[:2])
-    assert table.after["negation fell"] == (after < before) and table.records["negation fell"] == 1
+    assert (
+        table.after["negation fell"] == (after < before - 0.5)
+        and table.records["negation fell"] == 1
+    )
     assert table.after["efficacy"] == 1 and "no negations" not in capsys.readouterr().out
 
 
