@@ -198,10 +198,12 @@ def _evaluate(model: str, editor: str, out: str, layer: int | None = None, **giv
 
 
 def _tell(table: Any, out: str) -> None:
+    from lpakit.reports.verdict import save_comparison, verdict_of
+
     if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's output is not one
         sys.stdout.reconfigure(errors="replace")  # a narrow encoding has no arrows
-    print(lpakit.verdict(table), flush=True)
-    print("Report, which defines each column:", lpakit.save_comparison(table, out))
+    print(verdict_of(table), flush=True)
+    print("Report, which defines each column:", save_comparison(table, out))
 
 
 def _handout_flags(command: argparse.ArgumentParser) -> None:

@@ -48,7 +48,7 @@ def compare(
 
     `base` and `edited` are folders or hub names, and may be peft adapters. `edited` may also be a
     file that `save_update` wrote. `data` is a benchmark's file or a table of pairs, and `negations`
-    words a negation for each edit that has none. Give the table to `edit_scores` or `verdict`.
+    words a negation for each edit that has none. `edit_scores` sums the table up.
     """
     if not isinstance(base, str | os.PathLike) or not isinstance(edited, str | os.PathLike):
         raise InputError("Give two folders or hub names. For loaded models, see `difference`.")

@@ -47,7 +47,7 @@ def evaluate(
     `editor(probe, prompt=, target=, subject=)` returns an update, and leaves the model as it was.
     The mode "fresh" starts each record from the unedited model, "sequential" makes all the edits in
     a row, and "batch" calls the editor once, with three lists. `negations` words a negation for
-    each edit that has none. Give the table to `edit_scores` or `verdict`.
+    each edit that has none. `edit_scores` sums the table up.
     """
     require_probe(probe)
     one_of("mode", mode, ["fresh", "sequential", "batch"])

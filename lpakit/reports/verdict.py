@@ -152,7 +152,7 @@ def sentences(rows: pd.DataFrame) -> list[str]:
     return lines
 
 
-def verdict(rows: pd.DataFrame) -> str:
+def verdict_of(rows: pd.DataFrame) -> str:
     """What an edit did, in sentences and scores, from the table of `evaluate` or `compare`."""
     scores, means = (
         table.to_string(index=False, float_format="{:z.2f}".format, na_rep="")
@@ -188,7 +188,7 @@ def answer(rows: pd.DataFrame) -> list[Any]:
         text("This compares {edited} with its base, {base}, on {data}.".format(**rows.attrs)),
         *(text(f"Notice: {notice}") for notice in rows.attrs["notices"][:LISTED]),
         heading("Scores"),
-        Table(edit_scores(rows), "scores"),
+        Table(edit_scores(rows), "scores", ["score", "before", "after", "95% from", "to"]),
         text(f"{SCORE_COLUMNS} {DEFINITIONS.get(rows.attrs['layout'], DEFINITIONS[''])}"),
     ]
 
@@ -208,7 +208,7 @@ def facts(rows: pd.DataFrame) -> list[Any]:
         if len(largest):
             shown = largest[list(LIST)].rename(columns=LIST)
             shown[PAPER[2:]] = shown[PAPER[2:]].map(plot.percent)
-            parts += [heading(title, 3), Table(shown, title)]
+            parts += [heading(title, 3), Table(shown, title, PAPER)]
     return parts
 
 
@@ -222,7 +222,7 @@ def ripples(rows: pd.DataFrame) -> list[Any]:
             predicted=means.predicted.to_numpy() if means.predicted.notna().any() else None,
             x_title="mean change in nats",
         ),
-        Table(means),
+        Table(means, paper=["query", "facts", "actual", "predicted"]),
         text(SUMMARY_COLUMNS),
     ]
 
@@ -255,7 +255,7 @@ def prediction(rows: pd.DataFrame) -> list[Any]:
             f"It changes {plot.counted(len(lengths), 'tensor')}. “Length” is the norm of each "
             "change, as a mean over the records if each was edited afresh. The longest come first."
         ),
-        Table(lengths.nlargest(LISTED).reset_index(), "tensors"),
+        Table(lengths.nlargest(LISTED).reset_index(), "tensors", paper=[]),
     ]
 
 

@@ -12,11 +12,12 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
-from lpakit import GradientProbe, InputError, Notice, cli, compare, files, save_comparison, verdict
+from lpakit import GradientProbe, InputError, Notice, cli, compare, files
 from lpakit.editing import save_update
 from lpakit.editing.differences import opened
 from lpakit.evaluation.scores import summary
 from lpakit.models import loading
+from lpakit.reports.verdict import save_comparison, verdict_of
 from tests.editing.test_differences import method_config, trained
 from tests.editing.test_edits import plain_score
 from tests.editing.test_updates import DOWN, adapted, moved, random_update, scores
@@ -244,7 +245,7 @@ def test_the_answer_comes_first_and_keeps_side_effects_apart(steps, outcome, bas
     edited = taught(tiny_model(), *fact, steps)
     facts = PAIRS[1:3].assign(edited=["yes", "no"])
     rows, _ = measured(base, saved(edited, tmp_path / "edited"), facts)
-    first, story, negation, _, side_effects, *_ = verdict(rows).splitlines()
+    first, story, negation, _, side_effects, *_ = verdict_of(rows).splitlines()
     assert first.startswith(f"The edit {outcome}: ") and "of 1 edited fact," in first
     assert (
         fact[0] in story and PAIRS.negated_prompt[1] in negation and "of 1 prompt" in side_effects

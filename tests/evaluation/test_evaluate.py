@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 import torch
 
-from lpakit import InputError, Notice, cli, compare, edit_scores, editors, evaluate
+from lpakit import InputError, Notice, cli, compare, editors, evaluate
 from lpakit.editing import save_update
+from lpakit.evaluation import edit_scores
 from tests.editing.test_edits import plain_score, probe_of, state
 from tests.editing.test_updates import DOWN, moved, scores
 from tests.evaluation.test_compare import first_order

@@ -8,8 +8,10 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from lpakit import DATA, InputError, Notice, edit_scores, verdict
+from lpakit import DATA, InputError, Notice
+from lpakit.evaluation import edit_scores
 from lpakit.evaluation.queries import load_edits
+from lpakit.reports.verdict import verdict_of
 from lpakit.statistics import wilson
 from tests.evaluation.test_compare import measured, taught
 from tests.shared_data import shared
@@ -308,7 +310,7 @@ def forced(model, prompt, target):
 
 def table_of(models, folder, *records):
     rows, _ = measured(*models[2:], written(folder, *records))
-    print(verdict(rows))
+    print(verdict_of(rows))
     return edit_scores(rows).set_index("score")
 
 
