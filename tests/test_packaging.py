@@ -55,12 +55,13 @@ def test_conda_gets_the_projects_ranges_from_conda_forge(path):
     )
 
 
-def test_installing_on_colab_would_replace_nothing_and_bring_no_jupyterlab():
+def test_installing_on_colab_would_replace_only_peft_and_bring_no_jupyterlab():
     lines = (ROOT / "tests" / "colab.txt").read_text("utf-8").splitlines()
     colab = dict(line.split("==") for line in lines if not line.startswith("#"))
     wanted = ranges(PROJECT["dependencies"])
     assert wanted.keys() - colab.keys() == {"papermill", "submitit"}
-    assert not [name for name in wanted.keys() & colab.keys() if colab[name] not in wanted[name]]
+    replaced = [name for name in wanted.keys() & colab.keys() if colab[name] not in wanted[name]]
+    assert replaced == ["peft"]
 
 
 def test_every_dependency_has_a_tested_version_in_its_range():
@@ -89,9 +90,6 @@ def test_imports_run_one_way(part):
                     f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
                     for alias in node.names
                 ]
-                # The one way up: a run ends by turning its report notebook into a page.
-                if part == "runs" and names == ["lpakit.reports.page.report_page"]:
-                    continue
                 imported |= {name.split(".")[1] for name in names if name.startswith("lpakit.")}
     assert imported and not imported & {*LAYERS[LAYERS.index(part) + 1 :], "cli"}
     assert part not in ("algebra", "facts", "plot") or imported & set(LAYERS) <= {part}

@@ -15,8 +15,8 @@ from lpakit.gradients.onednn import OneDNNLinears
 from lpakit.gradients.products import Factored, Features, Gradients, wide
 from lpakit.gradients.recorder import Recorder
 from lpakit.gradients.scoring import Done, above_frozen, run, stop
-from lpakit.gradients.vetting import added_code, settings
-from lpakit.models import memory
+from lpakit.gradients.vetting import added_code
+from lpakit.models import memory, state
 from lpakit.models.anatomy import Anatomy, Weight
 from lpakit.models.spans import Span, context_of
 from lpakit.models.temporary import detached, float32_eval, hooked
@@ -132,13 +132,8 @@ def _states(anatomy: Anatomy, corpus: object) -> dict[Weight, object]:
         return {weight: object() for weight in anatomy.matrices}
     layers = {part: n for n, block in enumerate(anatomy.blocks) for part in block.modules()}
     layers[anatomy.head] = depth
-    digests = {
-        (module, name): _digest(value)
-        for module in model.modules()
-        for name, value in (module._parameters | module._buffers | vars(module)).items()
-        if isinstance(value, Tensor) and not value.is_meta and value.numel()
-    }
-    common = settings(model), corpus
+    digests = state.digests(model)
+    common = state.settings(model), corpus
     states: dict[Weight, object] = {}
     for weight in anatomy.matrices:
         top = depth if weight.layer is None else weight.layer
@@ -146,16 +141,6 @@ def _states(anatomy: Anatomy, corpus: object) -> dict[Weight, object]:
         below = [d for key, d in digests.items() if key != own and layers.get(key[0], 0) <= top]
         states[weight] = common, below
     return states
-
-
-def _digest(value: Tensor) -> int:
-    """A hash of the values, since torch does not count a write through `.data` as a new version.
-
-    Each row is first reduced to its product with a fixed vector, which takes one read of it.
-    """
-    rows = value.detach().float().reshape(-1, value.shape[-1] if value.ndim > 1 else 1)
-    mix = torch.arange(rows.shape[1], device=rows.device).square().float().sin() + 2
-    return hash((rows @ mix).cpu().numpy().tobytes())
 
 
 class _Inputs(Recorder):

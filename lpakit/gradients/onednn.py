@@ -4,6 +4,7 @@ torch multiplies float32 matrices through MKL, which runs at half speed on AMD's
 Its other library, oneDNN, is as exact.
 """
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -12,6 +13,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+
+# oneDNN and torch each keep the code for 1,024 shapes of product, at up to 1 MB a shape. Nearly
+# every batch has shapes of its own, so memory would grow with the number of queries.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
 class OneDNNLinears(TorchFunctionMode):

@@ -36,14 +36,15 @@ class Factored:
 
     def flattened(self) -> "Factored":
         """The same gradients, each whole in a single token, like those of a vector."""
-        whole = self.a.mT @ self.g if self.transposed else self.g.mT @ self.a
+        whole = wide(self.a.mT @ self.g if self.transposed else self.g.mT @ self.a)
         return Factored(whole.new_ones(len(whole), 1, 1), whole.flatten(1)[:, None])
 
     def is_cheaper_flat(self, partners: int) -> bool:
-        """Whether flattening pays, if each query meets so many others."""
+        """Whether flattening pays, if each query meets so many others, and needs little room."""
         (_, tokens, inputs), outputs = self.a.shape, self.g.shape[-1]
         by_tokens = partners * tokens**2 * (inputs + outputs + TERM)
-        return self.expert is None and (partners + tokens) * inputs * outputs < by_tokens
+        small = self.expert is None and inputs * outputs <= 8 * tokens * (inputs + outputs)
+        return small and (partners + tokens) * inputs * outputs < by_tokens
 
 
 Formed = list[Tensor]  # one whole gradient for each query

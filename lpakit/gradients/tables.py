@@ -86,19 +86,20 @@ def all_products(
     room = min(HELD, memory.available(anatomy.device) // 4)
     flat: dict[Weight, bool] = {}  # decided once for each weight, so that all its batches agree
 
-    def prepared(spans: list[Span]) -> Iterator[tuple[list[int], Features]]:
-        for places, features in batches(spans):
-            for weight, own in features.items():
-                if isinstance(own, Factored):
-                    if flat.setdefault(weight, own.is_cheaper_flat(len(rows))):
-                        features[weight] = own.flattened()
-            yield places, features
+    def flattened(batch: tuple[list[int], Features]) -> tuple[list[int], Features]:
+        _, features = batch
+        for weight, own in features.items():
+            if isinstance(own, Factored) and flat.setdefault(
+                weight, own.is_cheaper_flat(len(rows))
+            ):
+                features[weight] = own.flattened()
+        return batch
 
     def fill(own: list[int], kept: Features, others: list[int], features: Features) -> None:
         dots[np.ix_(own, others)] = sum(inner(kept[w], features[w])[0] for w in features)
 
     held, left = [], len(rows)
-    for own, features in prepared(rows):
+    for own, features in map(flattened, batches(rows)):
         first[own] = _squares(features, len(own))
         held.append((own, features))
         left -= len(own)
@@ -109,7 +110,7 @@ def all_products(
                 fill(*one, *other)
                 dots[np.ix_(other[0], one[0])] = dots[np.ix_(one[0], other[0])].T
             return dots, first, first
-        for others, features in prepared(columns):
+        for others, features in map(flattened, batches(columns)):
             second[others] = _squares(features, len(others))
             for one in held:
                 fill(*one, others, features)

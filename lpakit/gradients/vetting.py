@@ -25,6 +25,7 @@ from lpakit.gradients.products import inner
 from lpakit.gradients.scoring import LONG, all_logits
 from lpakit.models.anatomy import Anatomy
 from lpakit.models.spans import Span, context_of
+from lpakit.models.state import settings
 from lpakit.models.temporary import float32_eval
 
 SLACK = 1e-3
@@ -136,20 +137,6 @@ def _from_libraries(code: Any) -> bool:
 @lru_cache(256)
 def _all_from_libraries(*functions: Any) -> bool:
     return all(map(_from_libraries, functions))
-
-
-def settings(model: Any) -> str:
-    """What decides a model's output besides tensors and code, such as an adapter's scale."""
-    plain = (bool, int, float, str, list, tuple, dict, set)
-    left_out = set(vars(nn.Module()))
-    found: list[Any] = [vars(model.config.get_text_config())]
-    for module in model.modules():
-        own = vars(module).items()
-        found += (
-            type(module),
-            [(k, v) for k, v in own if k not in left_out and isinstance(v, plain)],
-        )
-    return repr(found)
 
 
 def vetted(anatomy: Anatomy, trials: dict[Any, str]) -> Anatomy:

@@ -333,3 +333,13 @@ def test_onednn_is_not_used_unless_its_trial_product_is_right(probe, broken, mon
     monkeypatch.setattr(onednn, "product", broken)
     monkeypatch.setattr(onednn, "works", cache(onednn.works.__wrapped__))
     assert_exact(probe, probe.model, PAIRS[:1])
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "qwen3_moe"])
+def test_many_queries_whose_small_gradients_are_flattened_give_the_oracles_products(kind):
+    model, queries = tiny_model(kind), queries_of(load_pairs()[::12])
+    probe = GradientProbe(model, tiny_tokenizer(), batch_tokens=200, progress=False)
+    _, gram = oracle(model, probe.tokenizer, queries)
+    np.testing.assert_allclose(probe.gram(queries), gram, atol=5e-5 * gram.max())
+    some = probe.gram(queries[:40], against=queries[20:])
+    np.testing.assert_allclose(some, gram[:40, 20:], atol=5e-5 * gram.max())
