@@ -2,4 +2,9 @@
 
 from lpakit.lazy import declared
 
-__all__, __getattr__, __dir__ = declared(__name__, sections=["sections"], writing=["write_report"])
+__all__, __getattr__, __dir__ = declared(
+    __name__,
+    sections=["sections"],
+    verdict=["save_comparison", "verdict_of"],
+    writing=["write_report"],
+)

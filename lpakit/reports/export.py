@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +17,7 @@ from lpakit.plot.layout import title_of
 from lpakit.plot.theme import as_json
 from lpakit.reports import latex, sections, verdict
 from lpakit.reports.page import Table
-from lpakit.runs.record import load_run
+from lpakit.runs.record import load_run, read_table
 
 # In pixels, of which a PDF has 96 to the inch: a column of 3.25 inches, and text of 8.25 points.
 WIDTH, FONT, LINE = 312, 11, 19
@@ -55,14 +56,24 @@ def _parts(source: Path) -> list[tuple[str, Any]]:
     subject: Any
     makers: list[Any]
     if (source / "comparison.json").exists():
-        # A comparison that was written beside a user's files is the newer one.
-        tables = sorted(source.glob("ripples*.parquet"), key=os.path.getmtime)
-        if not tables:
-            raise InputError(f"{source} has no ripples.parquet. Repeat `lpakit compare`.")
-        subject, makers = pd.read_parquet(tables[-1]), verdict.SECTIONS
+        subject, makers = _newest_comparison(source), verdict.SECTIONS
     else:
         subject, makers = load_run(source), sections.EXPORTED
     return [(maker.__name__, part) for maker in makers for part in maker(subject)]
+
+
+def _newest_comparison(folder: Path) -> pd.DataFrame:
+    """By the time that each records, or else by its name: .new, .new2 and so on."""
+    found = {}
+    paths = [*folder.glob("ripples.parquet"), *folder.glob("ripples.new*.parquet")]
+    for path in paths or [folder / "ripples.parquet"]:
+        rows = read_table(path)
+        if rows is None or not rows.attrs:
+            raise InputError(f"{path} is missing or damaged. Repeat its command, in a new folder.")
+        found[rows.attrs.get("finished", ""), len(path.name), path] = rows
+    newest = max(found)
+    print("This exports", newest[-1], "of", found[newest].attrs["edited"], file=sys.stderr)
+    return found[newest]
 
 
 def _stem(section: str, title: str, taken: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The report says what a run holds, whatever its conditions."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,15 +11,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lpakit import InputError, add_controls, load_pairs
+from lpakit import InputError, add_controls, compare, load_pairs
 from lpakit.errors import Notice
-from lpakit.evaluation.comparison import compare
-from lpakit.reports import latex
+from lpakit.plot.theme import as_json
+from lpakit.reports import latex, save_comparison
 from lpakit.reports import sections as report
-from lpakit.reports.export import export
+from lpakit.reports.export import _for_a_column, export
 from lpakit.reports.page import page as whole_page
 from lpakit.runs.record import Run
-from tests.editing.test_checkpoints import trained
+from tests.editing.test_differences import trained
 from tests.tiny import PAIRS, saved, tiny_model
 
 STORED = Path(__file__).parents[1] / "stored_runs" / "format_1"
@@ -31,6 +32,10 @@ def run_of(pairs, source="mine.csv", models=("a",)):
         cosine=np.linspace(-1e-9, 0.9, len(results)), logprob=-1.0, negated_logprob=-2.0
     )
     return Run(results, {"data": {"source": source}, "notices": []})
+
+
+def labels_of(figure):
+    return [text for trace in figure.data for text in trace.text or []]
 
 
 def page(run):
@@ -91,14 +96,14 @@ def test_another_measurement_is_not_set_against_the_papers_means():
     run = run_of(load_pairs(per_relation=1))
     run.record["options"] = {"metric": "whitened", "layers": [-1]}
     assert "metric=whitened, so it is not the paper" in page(run)
-    assert not any("paper" in (trace.name or "") for trace in report.histograms(run)[0].data)
+    assert len(labels_of(report.histograms(run)[0])) == 2  # the ideal and the mean
 
 
 def test_a_histogram_without_any_cosine_marks_no_mean():
     run = run_of(PAIRS)
     run.results["cosine"] = np.nan
-    marks = [trace.name for trace in report.histograms(run)[-1].data if trace.name]
-    assert "ideal −1" in marks and not any(name.startswith("mean") for name in marks)
+    marks = labels_of(report.histograms(run)[-1])
+    assert "logic asks for −1" in marks and not any(name.startswith("mean") for name in marks)
 
 
 def test_the_page_explains_a_figure_that_no_script_has_drawn():
@@ -128,7 +133,7 @@ def test_without_kaleido_the_tables_are_written_and_a_users_file_is_kept(tmp_pat
     second = tmp_path / "version-2"
     assert r"\input{means-mean-cosine.tex}" in (second / "tables.tex").read_text()
     results = pd.read_parquet(STORED / "results.parquet").query("condition == 'negation'")
-    assert f"${results.cosine.mean():.3f}$" in (second / "means-mean-cosine.tex").read_text("utf-8")
+    assert f"{results.cosine.mean():.2f} [" in (second / "means-mean-cosine.tex").read_text("utf-8")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed.")
@@ -140,7 +145,13 @@ def test_each_figure_is_exported_as_pdf_and_svg(tmp_path):
         "".join(ElementTree.parse(path.with_suffix(".svg")).getroot().itertext()) for path in pdfs
     ]
     assert ElementTree.parse(pdfs[0].with_suffix(".svg")).getroot().get("width") == "312"
-    assert "ideal −1" in texts[0] and "paraphrase" in texts[1] and "P19" in texts[2]
+    assert "logic asks for −1" in texts[0] and "paraphrase" in texts[1] and "P19" in texts[2]
+
+
+def test_the_figure_of_sixty_relations_leaves_room_on_its_page_for_a_caption():
+    pairs = load_pairs()[:60].assign(relation=[f"relation {number}" for number in range(60)])
+    [figure] = report.relations(run_of(pairs))
+    assert _for_a_column(as_json(figure))["layout"]["height"] < 8.5 * 96
 
 
 def test_no_text_is_a_latex_command():
@@ -163,11 +174,55 @@ def test_a_table_of_any_text_compiles(tmp_path):
     assert done.returncode == 0, done.stdout[-800:]
 
 
+def test_a_table_has_a_row_for_each_record_and_an_interval_beside_its_mean():
+    rows = pd.DataFrame({"model": [*"aabb"], "query": [*"xyxy"], "mean": [0.9, -0.2, 0.5, 0.1]})
+    rows = rows.assign(**{"95% from": [0.889, -0.3, 0.4, np.nan], "to": [0.912, -0.1, 0.6, np.nan]})
+    table = latex.tabular(rows.assign(resampled="pairs"))
+    plain = (
+        re.sub(r"\\raggedright |{}| \\tabularnewline", "", table).replace("$-$", "-").splitlines()
+    )
+    assert [line for line in plain if re.match("[xy] &", line)] == [
+        "x & 0.90 [0.89, 0.91]",
+        "y & -0.20 [-0.30, -0.10]",
+        "x & 0.50 [0.40, 0.60]",
+        "y & 0.10",
+    ]
+    assert table.count("itshape") == 2 and table.count("pairs") == 1
+
+
+def test_each_own_condition_is_reported_against_its_controls():
+    pairs = load_pairs("converse", 1)
+    pairs.loc[::2, "condition"] = "antonym"
+    parts = report.controls(run_of(add_controls(pairs)))
+    assert set(parts[-1].for_paper["own query"]) == {"antonym", "converse"}
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    base, edited = map(tmp_path_factory.mktemp, ["base", "edited"])
+    return compare(saved(tiny_model(), base), saved(trained(tiny_model()), edited), PAIRS[:3])
+
+
 @pytest.fixture
-def comparison(tmp_path):
-    base, edited = saved(tiny_model(), tmp_path / "base"), tmp_path / "edited"
-    compare(base, saved(trained(tiny_model()), edited), PAIRS[:3], tmp_path / "comparison")
-    return tmp_path / "comparison"
+def comparison(compared, tmp_path):
+    return save_comparison(compared, tmp_path / "comparison").parent
+
+
+def test_the_newest_comparison_is_exported_and_named_and_a_damaged_one_is_refused(
+    compared, comparison, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "kaleido", None)
+    newer = compared.assign(target="Newer")
+    newer.attrs |= {"finished": "2999-01-01"}
+    save_comparison(newer, comparison)
+    (comparison / "ripples.parquet").touch()  # as a copy of the folder may leave it
+    with pytest.raises(InputError, match="need kaleido"):
+        export(comparison)
+    assert "ripples.new.parquet" in capsys.readouterr().err
+    assert "Newer" in (comparison / "export" / "facts-the-edited-facts.tex").read_text("utf-8")
+    (comparison / "ripples.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match="ripples.parquet is missing or damaged"):
+        export(comparison)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed.")
