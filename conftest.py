@@ -16,7 +16,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 TESTS = Path(__file__).parent / "tests"
 MOVE = "import os, tempfile\n_folder = tempfile.TemporaryDirectory()\nos.chdir(_folder.name)\n"
-STRICT = "from lpakit.views import claims as _claims\n_claims.strict = True\n"
+STRICT = f"import runpy\nrunpy.run_path({str(TESTS / 'lesson_audit.py')!r})['prepare']()\n"
 COPY_RUN = f"import shutil\nshutil.copytree({str(TESTS / 'stored_runs' / 'format_1')!r}, 'results')"
 # A first download would add its progress bars to a lesson's outputs.
 FETCH = "import lpakit, lpakit.catalogue\nlpakit.GradientProbe(lpakit.catalogue.SMALL)"

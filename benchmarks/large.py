@@ -31,7 +31,7 @@ def run_lesson(model: str, notebook: Path, sweep: bool) -> None:
     """Prints a line for each step that is slow, is refused or fails."""
     import torch
 
-    from tests.lesson_audit import code_cells, explorers, extremes, run, silenced
+    from tests.lesson_audit import code_cells, explorers, extremes, run
 
     def report(step: str, start: float, error: object = None) -> None:
         took = time.perf_counter() - start
@@ -49,7 +49,7 @@ def run_lesson(model: str, notebook: Path, sweep: bool) -> None:
             continue
         made = [each for each in explorers() if each not in known]
         for explorer in made:
-            if explorer.manner.wait and explorer.needs_model:
+            if explorer.wait and explorer.needs_model:
                 explorer.redraw()
         report(f"cell {number}", start, next((each.error for each in made if each.error), None))
     if not scope["chooser"].probe:
@@ -61,11 +61,9 @@ def run_lesson(model: str, notebook: Path, sweep: bool) -> None:
             usual = control.value
             for value in [each for each in extremes(control) if each != usual][-1:]:
                 start = time.perf_counter()
-                with silenced(explorer):
-                    control.value = value
-                    explorer.redraw()
-                    control.value = usual
+                explorer.set(**{name: value})
                 report(f"{name}={value!r:.40}", start, explorer.error)
+                control.value = usual
     if torch.cuda.is_available():
         print(f"  peak on the GPU: {torch.cuda.max_memory_allocated() / 1e9:.1f} GB", flush=True)
 

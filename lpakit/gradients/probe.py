@@ -182,7 +182,7 @@ class GradientProbe:
     def batches(
         self, anatomy: Anatomy, groups: Sequence[Group], work: Work[T]
     ) -> Iterator[tuple[list[int], T]]:
-        """`gradients.batches.batches`, with this probe's budget and progress bar."""
+        # For the kit's own modules: `batches`, with this probe's budget and progress bar.
         notice_unless_causal(anatomy, [span for group in groups for span in group])
         alone = self.options.method == "autograd"  # whole gradients are large
         self.batch_tokens = yield from batches(
@@ -193,7 +193,7 @@ class GradientProbe:
         return [self.tokenizer.decode([token]) for token in ids]
 
     def span_scores(self, anatomy: Anatomy, spans: list[Span], work: Any = score) -> np.ndarray:
-        """`scores` of tokenized queries. `work` may stand in for `scoring.score`."""
+        # For the kit's own modules: `scores` of tokenized queries.
         scores = np.zeros(len(spans))
         groups = [(span,) for span in spans]
         with float32_eval(anatomy), OneDNNLinears():
