@@ -13,7 +13,6 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -64,10 +63,13 @@ def _statement(code: str) -> Statement:
     return Statement(code, stored, set(names_read(compiled)))
 
 
-def _program(cells: Cells) -> Iterator[tuple[int, Statement]]:
-    for number, (kind, text) in enumerate(cells, 1):
-        if kind == "code":
-            yield from ((number, statement) for statement in _statements(text))
+def _program(cells: Cells) -> Program:
+    return [
+        (number, statement)
+        for number, (kind, text) in enumerate(cells, 1)
+        if kind == "code"
+        for statement in _statements(text)
+    ]
 
 
 def _needed(program: Program, chosen: Program) -> Program:
@@ -83,7 +85,7 @@ def verdict(cells: Cells, lesson: Path, function: str, folder: Path, timeout: in
     An answer may rest on a statement that defines no name, such as sys.path.append("mine"). So one
     that fails is tried again, with every statement that the student wrote or changed.
     """
-    program, kit = list(_program(cells)), [each for _, each in _program(cells_of(lesson))]
+    program, kit = _program(cells), [each for _, each in _program(cells_of(lesson))]
     own = [each for each in program if each[1] not in kit]
     answers = [each for each in own if function in each[1].defines]
     if not answers:

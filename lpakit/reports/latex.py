@@ -1,7 +1,6 @@
 """Tables as LaTeX that fits one column, needs no package, and never runs a user's text."""
 
 import re
-import textwrap
 import unicodedata
 from collections.abc import Iterable
 
@@ -15,7 +14,6 @@ SPELLED = {
     **{letter: f"{letter}{{}}" for letter in "-`',"},  # or two of them would join
     **{letter: f"\\texttt{{\\char{ord(letter)}}}" for letter in '\\^_~"<>|'},
     "−": "$-$",
-    "\u00a0": "~",
     "→": r"$\rightarrow$",
     "\n": r"\texttt{\char92 n}",
     "\t": r"\texttt{\char92 t}",
@@ -59,36 +57,33 @@ def tabular(rows: pd.DataFrame) -> str:
     headed = ["model"] if set(texts).difference(shared) > {"model"} else []
     body = cells.drop(columns=shared + headed)
 
-    kinds, titles, widest = [], [], ""
     needs = {name: _need([name, *body[name]]) for name in body if name in texts}
-    for name in body:
-        if name in needs:
-            share = rf"\dimexpr\rest*{needs[name]}/{sum(needs.values())}\relax"
-            kinds.append(f"p{{{share}}}")
-            titles.append(escape(name))
-        else:
-            longest = max(body[name], key=len)
-            words = textwrap.wrap(name, max(len(longest), 6), break_long_words=False)
-            title = r"\\{}".join(map(escape, words))
-            kinds.append("r")
-            titles.append(rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{title}\end{{tabular}}")
-            widest += rf"\shortstack{{{titles[-1]}\\{{}}{escape(longest)}}}"
+    kinds = [
+        rf"p{{\dimexpr\rest*{needs[name]}/{sum(needs.values())}\relax}}" if name in needs else "r"
+        for name in body
+    ]
+    # LaTeX measures the columns of numbers itself, each by its title and its longest entry.
+    widest = "".join(
+        rf"\shortstack{{{escape(name)}\\{{}}{escape(max(body[name], key=len))}}}"
+        for name in body
+        if name not in needs
+    )
 
     def line(words: Iterable[str]) -> str:
-        return " & ".join(rf"\raggedright {word}" for word in words) + r" \tabularnewline"
+        return " & ".join(rf"\raggedright {escape(word)}" for word in words) + r" \tabularnewline"
 
     lines = []
     for model, own in body.groupby(cells.model if headed else lambda _: "", sort=False):
         if model:
             lines.append(rf"\multicolumn{{{len(kinds)}}}{{@{{}}l}}{{\itshape {escape(model)}}}\\")
-        lines += [line(map(escape, row)) for row in own.to_numpy()]
+        lines += map(line, own.to_numpy())
     return "\n".join(
         [
             r"{\fontsize{8}{10}\selectfont\tabcolsep=3pt\hyphenpenalty=10000\raggedright",
             rf"\setbox0\hbox{{{widest}}}%",
             rf"\edef\rest{{\the\dimexpr\linewidth-\wd0-{6 * len(kinds) - 5.9}pt\relax}}%",
             rf"\begin{{tabular}}{{@{{}}{''.join(kinds)}@{{}}}}\hline\noalign{{\vskip2pt}}",
-            line(titles) + r"\hline\noalign{\vskip2pt}",
+            line(body) + r"\hline\noalign{\vskip2pt}",
             *lines,
             rf"\hline\end{{tabular}}\par\nobreak\smallskip {escape(note)}\par}}",
             "",
@@ -118,7 +113,7 @@ def _with_intervals(rows: pd.DataFrame) -> pd.DataFrame:
     mean = rows.columns[rows.columns.get_loc("95% from") - 1]
     interval = " [" + cells.pop("95% from") + ", " + cells.pop("to") + "]"
     cells[mean] += interval.replace(" [, ]", "")
-    return cells.rename(columns={mean: f"{mean} [95%\u00a0CI]"})
+    return cells.rename(columns={mean: f"{mean} [95% CI]"})
 
 
 def document(files: list[str]) -> str:

@@ -13,7 +13,6 @@ from IPython.display import HTML
 
 from lpakit import plot
 from lpakit.catalogue import PAPER_MEANS, short_name
-from lpakit.errors import InputError
 from lpakit.facts import CONTROLS, condition_label, sentence
 from lpakit.facts.templates import builtin_relations
 from lpakit.reports.figures import by_relation, histogram
@@ -49,21 +48,9 @@ TITLES = {
 
 
 def find_run(out: str | os.PathLike) -> Run:
-    """The run in `out`, or the only one within it. The folder above the notebook's is tried too."""
-    places = [(base / Path(out).expanduser()).resolve() for base in (Path(), Path(".."))]
-    for place in places:
-        records = list(place.glob("run.json")) or sorted(place.glob("*/run.json"))
-        found = [str(record.parent) for record in records]
-        if len(found) > 1:
-            raise InputError(f"Set out to one of these runs: {', '.join(found)}.")
-        if found:
-            if found[0] != str(places[0]):
-                print(f"This is the run in {found[0]}.")
-            return load_run(found[0])
-    raise InputError(
-        f"There is no run in {' or '.join(dict.fromkeys(map(str, places)))}. Make one with "
-        "`lpakit run`, or set out to a run's folder."
-    )
+    """The run in `out`. The notebook lies one folder down, so the folder above is tried too."""
+    above = Path("..", out)
+    return load_run(above if above.exists() and not Path(out).exists() else out)
 
 
 def _rows(run: Run) -> pd.DataFrame:
@@ -143,7 +130,7 @@ def histograms(run: Run) -> list[Any]:
     paper = "negation" in _studied(run) and not _departures(run)
     figures = [histogram(rows, title, name, paper) for title, name, rows in _main_rows(run)]
     quoted = (
-        "Lines marked “paper” are quoted from it, for its own models on Negated LAMA, and were not "
+        "Means marked “paper” are quoted from it, for its own models on Negated LAMA, and were not "
         "measured here."
     )
     return [text(quoted), *figures] if paper else figures
@@ -165,9 +152,8 @@ def controls(run: Run) -> list[Any]:
         heading("Controls"),
         text(f"For example, the fact “{fact}” is set against these."),
         Table(seconds, "example"),
+        text("Within a chart, every mean is over the same facts."),
     ]
-    if len(groups) > 1:
-        parts.append(text(f"Each chart has its own set of facts, for the {main} and the controls."))
     lowest = pd.concat(groups)[["mean", "low"]].min(axis=None)
     for group in groups:
         figure = plot.intervals(
@@ -194,8 +180,7 @@ def relations(run: Run) -> list[go.Figure]:
         name: f"{textwrap.shorten(relation['label'], 26, placeholder='…')} ({name})"
         for name, relation in builtin_relations().items()
     }
-    studied = _rows(run)
-    studied = studied[studied.condition.isin(_studied(run))]
+    studied = pd.concat(rows for *_, rows in _main_rows(run))
     limits = [studied.cosine.min() - 0.02, studied.cosine.max() + 0.02]
     averages = studied.groupby(["condition", "relation"]).cosine.mean()
     figures = []

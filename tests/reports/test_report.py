@@ -112,16 +112,13 @@ def test_the_page_explains_a_figure_that_no_script_has_drawn():
     assert 'name="viewport"' in head and "Trust HTML" in body and "<img" not in body
 
 
-def test_the_notebook_finds_a_run_above_it_or_says_where_it_looked(tmp_path, monkeypatch, capsys):
+def test_the_notebook_finds_a_run_in_the_folder_above_it(tmp_path, monkeypatch):
     (tmp_path / "notebooks").mkdir()
     monkeypatch.chdir(tmp_path / "notebooks")
-    with pytest.raises(InputError, match="no run in .*notebooks.results or .*results"):
+    with pytest.raises(InputError, match="results has no run.json"):
         report.find_run("results")
-    shutil.copytree(STORED, tmp_path / "results" / "mine")
-    assert report.find_run("results").complete and "mine" in capsys.readouterr().out
-    shutil.copytree(STORED, tmp_path / "results" / "other")
-    with pytest.raises(InputError, match="mine, .*other"):
-        report.find_run("results")
+    shutil.copytree(STORED, tmp_path / "results")
+    assert report.find_run("results").complete
 
 
 def test_without_kaleido_the_tables_are_written_and_a_users_file_is_kept(tmp_path, monkeypatch):
@@ -133,7 +130,7 @@ def test_without_kaleido_the_tables_are_written_and_a_users_file_is_kept(tmp_pat
     second = tmp_path / "version-2"
     assert r"\input{means-mean-cosine.tex}" in (second / "tables.tex").read_text()
     results = pd.read_parquet(STORED / "results.parquet").query("condition == 'negation'")
-    assert f"{results.cosine.mean():.2f} [" in (second / "means-mean-cosine.tex").read_text("utf-8")
+    assert f"{results.cosine.mean():.3f} [" in (second / "means-mean-cosine.tex").read_text("utf-8")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed.")
