@@ -7,7 +7,7 @@ QUICK := tests/algebra tests/facts tests/plot tests/exercises tests/views/test_e
 	tests/gradients/test_probe.py tests/editing/test_edits.py
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: lab experiment test quick lint site test-site test-wheel test-lowest
+.PHONY: lab experiment test quick lint site test-site test-slurm test-device test-wheel test-lowest
 
 lab: $(READY)
 	$(BIN)/lpakit lab notebooks $(ARGS)
@@ -33,6 +33,14 @@ site: $(READY)
 
 test-site: site
 	LPAKIT_SITE=site $(BIN)/pytest -n 2 tests/course/test_site.py
+
+# The launcher on a real Slurm of one node. On Debian: apt-get install slurmctld slurmd slurm-client munge
+test-slurm: $(READY)
+	$(ONE_THREAD) tests/runs/with_slurm.sh $(BIN)/pytest tests/runs/test_slurm.py $(ARGS)
+
+# The steps of the device check on tiny models, with no network and an empty cache.
+test-device: $(READY)
+	$(BIN)/python -m benchmarks.device --device cpu --small
 
 # The built wheel, in a new environment and away from the checkout.
 test-wheel:

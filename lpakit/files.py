@@ -4,10 +4,11 @@ The folder may hold the user's work, so lpakit replaces a file only if it wrote 
 has changed it since. It knows such a file by a receipt in the hidden folder `.lpakit`.
 """
 
+import glob
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
@@ -18,7 +19,7 @@ import filelock
 from lpakit.errors import InputError, notice
 
 OWN = ".lpakit"
-DRAFTS = ".*." + "[0-9a-f]" * 32 + ".part"
+DRAFT = "." + "[0-9a-f]" * 32 + ".part"  # how the hidden name of a file that is being written ends
 # The file by which each kind of folder is known. Any paper may have a tables.tex, so not by that.
 KINDS = {"run": "run.json", "comparison": "comparison.json", "export": f"{OWN}/export"}
 
@@ -37,7 +38,12 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def require_kind(folder: Path, kind: str) -> None:
-    """Refuse a folder that another command has written. This writes nothing."""
+    """Refuse a folder that cannot be written, or that another command has written."""
+    nearest = next(filter(os.path.exists, [folder, *folder.absolute().parents]))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(
+            f"Cannot write into {nearest}: it is a file, or read-only. Choose another folder."
+        )
     for other, marker in KINDS.items():
         if other != kind and (folder / marker).exists():
             raise InputError(f"{folder} holds an earlier {other}. Choose another folder.")
@@ -58,9 +64,16 @@ def claimed(folder: Path, kind: str) -> Iterator[None]:
                     "Wait for it, or choose another folder."
                 ) from None
         require_kind(folder, kind)  # another command may have ended in the meantime
+        for depth in ("", "*/"):  # with the lock held, a draft is that of a writer that was killed
+            _delete(folder.glob(f"{depth}.*{DRAFT}"))
         yield
     finally:
         lock.release()
+
+
+def _delete(paths: Iterable[Path]) -> None:
+    for path in list(filter(os.path.exists, paths)):
+        path.unlink()
 
 
 def write_whole(files: dict[Path, bytes]) -> None:
@@ -74,15 +87,16 @@ def _write_whole(files: dict[Path, bytes]) -> None:
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}.part") for path in files}
     try:
         for path, draft in drafts.items():
+            _delete(path.parent.glob(f".{glob.escape(path.name)}{DRAFT}"))  # of killed writers
             with _writing(path), draft.open("wb") as file:
                 file.write(files[path])
                 file.flush()
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
-            draft.replace(path)
+            with _writing(path):
+                draft.replace(path)
     finally:
-        for draft in filter(os.path.exists, drafts.values()):
-            draft.unlink()
+        _delete(drafts.values())
 
 
 def receipt(folder: Path, name: str, content: bytes) -> Path:
@@ -97,17 +111,27 @@ def _beside(path: Path, word: str, number: int) -> Path:
     return path.with_stem(f"{path.stem}.{word}{number if number > 1 else ''}")
 
 
+def _is_held(path: Path) -> bool:
+    """Whether a name cannot be given to a new file. On Windows, that of an open file cannot."""
+    try:
+        if path.is_file():
+            path.replace(path)  # this changes nothing, but fails as replacing it would
+    except PermissionError:
+        return True
+    return path.is_symlink() or path.is_dir()
+
+
 def write_all(folder: Path, files: dict[str, bytes], essence: Essence = bytes) -> dict[str, Path]:
     """Write files that belong together, in place of our earlier ones, and return their paths.
 
-    If one of the names holds the user's work, the whole set goes beside the earlier one, as in
-    report.new.html and ripples.new.csv. So one set is never mixed with another.
+    If one of the names holds the user's work or is open in a program that locks it, the whole set
+    goes beside the earlier one, as in report.new.html and ripples.new.csv. So two sets never mix.
     """
     new = {name: receipt(folder, name, essence(content)) for name, content in files.items()}
 
     for number in count():
         paths = {name: _beside(folder / name, "new", number) for name in files}
-        if any(path.is_symlink() or path.is_dir() for path in paths.values()):
+        if any(map(_is_held, paths.values())):
             continue
         old = {
             receipt(folder, name, essence(path.read_bytes()))
@@ -119,11 +143,13 @@ def write_all(folder: Path, files: dict[str, bytes], essence: Essence = bytes) -
             break
     changed = {paths[name]: files[name] for name in files if new[name] not in old}
     write_whole(dict.fromkeys(new.values(), b"") | changed)
-    for stale in replaced:
-        stale.unlink()
+    _delete(replaced)
     if number:
         names = ", ".join(path.name for path in paths.values())
-        notice(f"{folder} may hold your work, so it is kept. The new version is {names}.")
+        notice(
+            f"{folder} may hold your work or an open file, which is kept. "
+            f"The new version is {names}."
+        )
     return paths
 
 

@@ -2,13 +2,15 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import pytest
 
 from lpakit import InputError, Notice
-from lpakit.files import claimed, write_all, write_export
+from lpakit.files import claimed, write_all, write_export, write_whole
 
 FIRST = {"comparison.json": b"1", "ripples.csv": b"1", "report.html": b"1"}
 SECOND = dict.fromkeys(FIRST, b"2")
@@ -47,7 +49,7 @@ def test_ctrl_c_between_any_two_files_leaves_one_whole_set(step, tmp_path, monke
     replace, steps = Path.replace, iter(range(6))
 
     def interrupted(draft, path):
-        if next(steps) == step:
+        if draft != path and next(steps) == step:
             signal.raise_signal(signal.SIGINT)
         return replace(draft, path)
 
@@ -72,6 +74,35 @@ def test_a_disk_that_fills_at_the_last_file_leaves_the_earlier_set(tmp_path, mon
     with pytest.raises(InputError, match="report.html: No space left"):
         write_all(tmp_path, SECOND)
     assert visible(tmp_path) == FIRST
+
+
+def test_a_set_goes_whole_beside_a_file_that_windows_will_not_replace(tmp_path, monkeypatch):
+    write_all(tmp_path, FIRST)
+    replace = Path.replace
+
+    def as_on_windows(source, target):
+        if tmp_path / "ripples.csv" in (source, target):  # it is open in Excel
+            raise PermissionError(13, "Access is denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.warns(Notice, match="open file.*ripples.new.csv"):
+        paths = write_all(tmp_path, SECOND)
+    assert visible(tmp_path) == FIRST | {path.name: b"2" for path in paths.values()}
+
+
+def test_the_drafts_of_a_killed_writer_go_with_the_next_write_or_claim(tmp_path):
+    killed = "import os, sys, pathlib, lpakit.files as f; os.fsync = lambda _: os._exit(9); "
+    killed += "f.write_whole({pathlib.Path(sys.argv[1]): b'half'})"
+    mine = tmp_path / ".thesis.docx.part"
+    mine.touch()
+    for name in ("edit [1].safetensors", "shards/0.parquet"):
+        assert subprocess.run([sys.executable, "-c", killed, tmp_path / name]).returncode == 9
+    assert len(list(tmp_path.rglob("*.part"))) == 3
+    write_whole({tmp_path / "edit [1].safetensors": b"whole"})
+    assert len(list(tmp_path.rglob("*.part"))) == 2
+    with claimed(tmp_path, "comparison"):
+        assert list(tmp_path.rglob("*.part")) == [mine]
 
 
 def test_a_second_export_keeps_the_first(tmp_path):

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from lpakit.errors import InputError, TooLarge
-from lpakit.models.memory import ran_out
+from lpakit.models.checkpoints import refused
 from lpakit.models.temporary import model_lock, swapped
 
 # These initializations of a LoRA take a part out of the base model's weights. The folder does not
@@ -25,22 +25,6 @@ PLAIN = (
     "layers_to_transform|task_type|base_model_name_or_path|revision|inference_mode|auto_mapping|"
     "peft_version|init_lora_weights"
 )
-
-
-@contextmanager
-def refused(what: str, cure: str, kind: type[InputError] = InputError) -> Iterator[None]:
-    """Turns an error of peft, transformers or torch into one that says what failed, and why."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        if ran_out(error):
-            raise TooLarge(
-                f"Memory ran out ({reason}). Free some, or use another device."
-            ) from None
-        raise kind(f"{what} ({reason}). {cure}") from error
 
 
 def read_config(folder: Path) -> Any:

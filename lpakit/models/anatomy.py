@@ -67,7 +67,7 @@ class Anatomy:
 
     @property
     def plain(self) -> str:
-        """The released name of `unbatched_reason`."""
+        """Why each query takes a plain pass of its own, or "" on the fast path."""
         return self.unbatched_reason
 
     @property

@@ -12,18 +12,25 @@ from lpakit.models import memory
 
 
 def _trial(device: str) -> list[torch.Tensor]:
-    """Outputs and gradients of a layer as wide as a vocabulary, which MPS has had wrong.
+    """Outputs and gradients of a layer as wide as a vocabulary, and of attention under a mask.
 
-    See pytorch issue 153957.
+    MPS has had both wrong, the second only up to 8 tokens: see pytorch issues 153957 and 184180.
     """
     random = torch.Generator().manual_seed(0)
-    inputs, inner, head, slopes = (
-        torch.randn(shape, generator=random, dtype=torch.float32, device="cpu").to(device) / 4
-        for shape in [(2, 256, 130), (130, 130), (50_257, 130), (2, 256, 50_257)]
-    )
-    logits = F.linear(F.linear(inputs, inner.requires_grad_()), head)
-    [gradient] = torch.autograd.grad(logits, inner, slopes)
-    return [logits[:, -1].detach().cpu(), gradient.cpu()]
+
+    def draw(*shape: int) -> torch.Tensor:
+        return torch.randn(shape, generator=random, dtype=torch.float32, device="cpu").to(device)
+
+    inner = draw(130, 130).requires_grad_()
+    outputs = [F.linear(F.linear(draw(2, 256, 130), inner), draw(50_257, 130))]
+    for length in (6, 32):  # as in a tile of the prefix tree, each row has a mask of its own
+        queries, keys = F.linear(draw(3, 4, length, 130), inner)[..., :64], draw(3, 2, length, 64)
+        mask = draw(3, 1, length, length).triu(1) >= 0
+        outputs.append(
+            F.scaled_dot_product_attention(queries / 10, keys, keys, mask, enable_gqa=True)
+        )
+    gradients = [torch.autograd.grad(each, inner, draw(*each.shape))[0] for each in outputs]
+    return [each.detach().cpu() for each in outputs + gradients]
 
 
 @cache
@@ -38,7 +45,7 @@ def fault(device: str) -> str | None:
         (got - want).norm() < 0.01 * want.norm() for got, want in zip(found, wanted, strict=True)
     ):
         return None  # the slack allows for TF32, which the probe turns off
-    return f"{device} gave other gradients than the CPU in a trial."
+    return f"{device} gave other results than the CPU in a trial."
 
 
 def choose(device: str) -> list[str]:

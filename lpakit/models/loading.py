@@ -23,12 +23,12 @@ from transformers import (
 )
 
 from lpakit.arguments import parse_size
-from lpakit.errors import InputError
+from lpakit.errors import InputError, notice
 from lpakit.models import checkpoints, devices, memory
 from lpakit.models.adapters import with_adapter
 from lpakit.models.anatomy import find_blocks, select_weights
 from lpakit.models.checkpoints import Checkpoint, explained
-from lpakit.models.memory import Layout, Shape, gb
+from lpakit.models.memory import Layout, Shape
 from lpakit.options import Options
 from lpakit.paths import cache_folder
 
@@ -40,7 +40,6 @@ class Plan:
     checkpoint: Checkpoint
     config: Any
     precision: str
-    download: int
     shape: Shape
     layout: Layout
     device_map: dict[str, str]
@@ -50,16 +49,19 @@ class Plan:
         return self.checkpoint.name
 
     @property
+    def download(self) -> int:
+        return self.checkpoint.download
+
+    @property
     def memory(self) -> int:
-        return sum(self.layout.held.values())
+        return self.layout.memory
 
     @property
     def streamed(self) -> int:
         return sum(self.layout.waiting.values())
 
     def __str__(self) -> str:
-        download = gb(self.download) if self.download else "nothing"
-        return f"{self.name}: {download} to download, {self.layout}"
+        return f"{self.checkpoint}, {self.layout}"
 
 
 def _source(checkpoint: Checkpoint, online: bool = False) -> dict[str, Any]:
@@ -130,27 +132,24 @@ def plan(
     here: bool = True,
     revision: str | None = None,
 ) -> Plan:
-    """Fetches no weights. A model that is to run `here` must have them, and must fit."""
+    """Fetches no weights. A model that is to run `here` must fit."""
     checkpoint = checkpoints.locate(name, revision)
     config, skeleton, shape = survey(checkpoint, options)
     limit = parse_size(memory_limit) if memory_limit else sys.maxsize
     free, host = {"the worker": limit}, 0
+    checkpoint.require_weights()
     if here:
-        checkpoint.require_weights()
         room = {where: min(limit, memory.available(where)) for where in devices.choose(device)}
         # The first device gets the head, so a busy GPU must not be first.
         free = {where: room[where] for where in sorted(room, key=room.__getitem__, reverse=True)}
         host = min(limit, memory.available("cpu")) if all("cuda" in where for where in free) else 0
     layout = memory.arrange(name, shape, options.precision, free, host)
-    checkpoint.require_disk()
-    if here and layout.scratch:
-        memory.require_disk(cache_folder(), layout.scratch, f"Streaming {name}", "LPAKIT_CACHE")
+    if here:
+        layout.require_disk(name)
     path = find_blocks(skeleton)[0]
     device_map = dict.fromkeys(_beside(skeleton, path), next(iter(free)))
     device_map |= {f"{path}.{number}": place for number, place in enumerate(layout.places)}
-    return Plan(
-        checkpoint, config, options.precision, checkpoint.download, shape, layout, device_map
-    )
+    return Plan(checkpoint, config, options.precision, shape, layout, device_map)
 
 
 def _beside(module: torch.nn.Module, path: str) -> Iterator[str]:
@@ -204,6 +203,12 @@ def load(plan: Plan, progress: bool) -> Any:
             raise InputError(
                 f"{whole.name} lacks {min(report['missing_keys'])}, which would be random. "
                 "Use a whole checkpoint."
+            )
+        if report["unexpected_keys"]:
+            notice(
+                f"{whole.name} holds {min(report['unexpected_keys'])}, which its model has no "
+                "place for. All such tensors are left out. If they are an adapter's, merge it, "
+                "or save it with peft."
             )
         if "disk" in places:
             weakref.finalize(model, scratch.cleanup)

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from lpakit.errors import InputError, TooLarge
+from lpakit.paths import cache_folder
 
 # The variable in which a launcher tells a worker its bytes of the host's memory.
 HOST_SHARE = "LPAKIT_HOST_SHARE"
@@ -123,16 +124,24 @@ class Layout:
     waiting: dict[str, int]  # frozen blocks that are streamed from the host's memory or from disk
     scratch: int
 
+    @property
+    def memory(self) -> int:
+        return sum(self.held.values())
+
+    def require_disk(self, name: str, workers: int = 1) -> None:
+        require_disk(cache_folder(), self.scratch * workers, f"Streaming {name}", "LPAKIT_CACHE")
+
     def __str__(self) -> str:
-        places = ", ".join(f"{gb(size)} on {where}" for where, size in self.held.items())
-        text = f"about {gb(sum(self.held.values()))} of memory "
-        text += f"({places})" if len(self.held) > 1 else f"on {min(self.held)}"
+        text = f"about {_listed(self.held, 'of memory on')}"
         if self.waiting:
-            sources = [f"{gb(size)} from {source}" for source, size in self.waiting.items()]
-            text += f", streaming frozen layers: {' and '.join(sources)}"
+            text += f", streaming frozen layers: {_listed(self.waiting, 'from')}"
         if self.scratch:
             text += f", with {gb(self.scratch)} of scratch space"
         return text
+
+
+def _listed(sizes: dict[str, int], word: str) -> str:
+    return " and ".join(f"{gb(size)} {word} {place}" for place, size in sizes.items())
 
 
 def arrange(name: str, shape: Shape, precision: str, free: dict[str, int], host: int = 0) -> Layout:

@@ -1,12 +1,12 @@
 """Decides how many workers a model gets, and their GPUs and memory. It opens no GPU itself."""
 
 import json
+import math
 import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle, islice, takewhile
 from pathlib import Path
@@ -15,11 +15,10 @@ from lpakit.arguments import parse_size, whole_number
 from lpakit.errors import InputError, notice
 from lpakit.models import memory
 from lpakit.models.memory import Layout, Shape
-from lpakit.paths import cache_folder
 from lpakit.runs.settings import Settings
 
-# The free bytes of each GPU, by its name in CUDA_VISIBLE_DEVICES. 0 if torch cannot use it.
-Gpus = dict[str, int]
+Gpus = dict[str, int]  # the free bytes of each, by its name in CUDA_VISIBLE_DEVICES
+HEADROOM = 1.1  # a model that is split needs room for activations on each of its GPUs
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Cluster:
 
     @property
     def asks_for_gpus(self) -> bool:
-        sbatch = self.sbatch
+        sbatch = {} if self.slurm is None else self.sbatch
         return "gpu" in sbatch.get("gres", "") or any(name.startswith("gpus") for name in sbatch)
 
     def assignments(self, gpus: list[str], size: int = 1) -> list[str | None]:
@@ -64,7 +63,8 @@ class Cluster:
             size = self.gpus_per_worker
         if size > max(len(gpus), 1):
             raise InputError(
-                f"A worker needs {size} GPUs, and {len(gpus)} are visible. Lower --gpus-per-worker."
+                f"A worker needs {size} GPUs, and {len(gpus)} are visible and free. "
+                "Lower --gpus-per-worker."
             )
         groups = [""]
         if gpus and size:
@@ -101,9 +101,12 @@ def free_gpu_memory() -> Gpus:
     names, gpus = _named_gpus(), {}
     for device, size in free.items():
         kind, _, number = device.partition(":")
-        if kind == "cuda":
-            gpus[names[int(number)] if names else number] = size
-    return gpus or dict.fromkeys(names, 0)
+        name = names[int(number)] if names and number else number
+        if size < max(free.values()) / 2:  # another job has filled it
+            notice(f"GPU {name} has only {memory.gb(size)} free, so it is left out.")
+        elif kind == "cuda":
+            gpus[name] = size
+    return gpus
 
 
 def describe(groups: list[str | None]) -> str:
@@ -116,7 +119,7 @@ class WorkerPlan:
     """The workers of one model."""
 
     groups: list[str | None]  # the CUDA_VISIBLE_DEVICES of each
-    layout: Layout  # of the one that streams the most
+    layout: Layout
     host: int  # the bytes of the host's memory that each may use
     memory_limit: str | int | None
 
@@ -124,71 +127,28 @@ class WorkerPlan:
 def plan_workers(
     name: str, shape: Shape, settings: Settings, cluster: Cluster, gpus: Gpus
 ) -> WorkerPlan:
-    """The plan with the most workers that each hold the whole model, or else with the most GPUs.
-
-    Other jobs may have filled some GPUs, so the fullest are left out in turn.
-    """
-    ranked = sorted(gpus, key=gpus.__getitem__, reverse=True)
-    plans, refusals = [], []
-    for count in range(len(gpus) or 1, 0, -1):
-        chosen = {gpu: free for gpu, free in gpus.items() if gpu in ranked[:count]}
-        try:
-            plans.append((_fewest_gpus(name, shape, settings, cluster, chosen), ranked[count:]))
-        except InputError as refusal:
-            refusals.append(refusal)
-    if not plans:
-        raise refusals[0]
-    best, busy = max(plans, key=lambda each: (not each[0].layout.waiting, len(each[0].groups)))
-    for gpu in busy:
-        notice(f"GPU {gpu} has only {memory.gb(gpus[gpu])} free, so {name} runs on the others.")
-    scratch = best.layout.scratch * len(best.groups)
-    memory.require_disk(cache_folder(), scratch, f"Streaming {name}", "LPAKIT_CACHE")
-    return best
-
-
-def _fewest_gpus(
-    name: str, shape: Shape, settings: Settings, cluster: Cluster, gpus: Gpus
-) -> WorkerPlan:
-    """Unless the user chose, a worker gets the fewest GPUs that hold the model, or else all."""
-    most = 1
-    if cluster.gpus_per_worker is None and any(gpus.values()):
-        most = max(1, len(gpus) // (cluster.workers or 1))
-    for size in range(1, most):
-        with suppress(InputError):
-            plan = _plan(name, shape, settings, cluster, gpus, size)
-            if not plan.layout.waiting:
-                return plan
-    return _plan(name, shape, settings, cluster, gpus, most)
-
-
-def _plan(
-    name: str, shape: Shape, settings: Settings, cluster: Cluster, gpus: Gpus, size: int
-) -> WorkerPlan:
-    """The plan in which each worker has `size` GPUs."""
-    groups = cluster.assignments(list(gpus), size)
+    """A worker gets as many GPUs as the model fills, and there are as many workers as fit."""
     memory_limit: str | int | None = settings.memory_limit
     limit = parse_size(memory_limit or sys.maxsize)
-    if cluster.slurm is None:
-        host = memory.available("cpu") // len(groups)
-    else:
+    card = min([limit, *gpus.values()])
+    whole = memory.arrange(name, shape, settings.precision, {"": sys.maxsize}).memory
+    size = min(math.ceil(HEADROOM * whole / card), len(gpus) // (cluster.workers or 1))
+    groups = cluster.assignments(list(gpus), size or 1)
+    host = memory.available("cpu") // len(groups)
+    if cluster.slurm is not None:
         host = _slurm_bytes(cluster.sbatch.get("mem", "0")) or sys.maxsize
-    spare = 0  # of the host, for blocks that wait there to be streamed to a GPU
-    if any(gpus.values()):
+    free, spare = {"the CPU": min(limit, host)}, 0
+    if gpus:
         sharing = groups.count(groups[0])
         if sharing > 1:
-            limit = memory_limit = min(limit, min(gpus.values()) // sharing)
-        spare = min(limit, host)
-        devices = [
-            {f"GPU {gpu}": min(limit, gpus[gpu]) for gpu in str(group).split(",")}
-            for group in groups
-        ]
-    elif cluster.slurm is not None and cluster.asks_for_gpus and settings.device != "cpu":
-        devices = [{"the job's GPUs": limit}]  # only the job can see how large they are
-    else:
-        devices = [{"the CPU": min(limit, host)}]
-    layouts = [memory.arrange(name, shape, settings.precision, free, spare) for free in devices]
-    tightest = max(layouts, key=lambda layout: sum(layout.waiting.values()))
-    return WorkerPlan(groups, tightest, host, memory_limit)
+            limit = card = memory_limit = min(limit, min(gpus.values()) // sharing)
+        free = {f"GPU {gpu}": card for gpu in str(groups[0]).split(",")}
+        spare = min(limit, host)  # for blocks that wait in the host's memory
+    elif cluster.asks_for_gpus and settings.device != "cpu":
+        free = {"the job's GPUs": limit}  # only the job can see how large they are
+    layout = memory.arrange(name, shape, settings.precision, free, spare)
+    layout.require_disk(name, len(groups))
+    return WorkerPlan(groups, layout, host, memory_limit)
 
 
 def _slurm_bytes(mem: str) -> int:

@@ -1,6 +1,5 @@
 """The start and the end of a run: checking its input, claiming a folder, joining the shards."""
 
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,15 +10,16 @@ from typing import Any
 import pandas as pd
 
 from lpakit import files
-from lpakit.errors import collected_notices, notice, printed_notices
+from lpakit.errors import InputError, collected_notices, notice, printed_notices
 from lpakit.facts import CONTROLS, add_controls, load_pairs
+from lpakit.models.checkpoints import Checkpoint
 from lpakit.runs import identity
-from lpakit.runs.notebooks import Kernel, write_report
 from lpakit.runs.provenance import versions
 from lpakit.runs.record import (
     FORMAT_VERSION,
     SHARDS,
     Record,
+    as_stored,
     parse_record,
     read_record,
     read_table,
@@ -47,27 +47,32 @@ def read_pairs(settings: Settings) -> pd.DataFrame:
     return add_controls(pairs, settings.seed) if settings.controls else pairs
 
 
-def prepare(settings: Settings, plans: list[Any]) -> tuple[pd.DataFrame, Record]:
-    """The pairs and the record of a run. Every row is tokenized, so that a bad one stops it now."""
-    files.require_kind(settings.folder, "run")
-    earlier = _earlier(settings.folder)
-    with collected_notices() as notices:
-        pairs = read_pairs(settings)
-        if earlier and settings.controls:
-            # A run resumes without any control that the kit has gained since it began.
-            # A record that lists no controls was written when the kit had the first six.
-            newer = CONTROLS.keys() - earlier.get("controls", list(CONTROLS)[:6])
-            pairs = pairs[~pairs.condition.isin(newer)].reset_index(drop=True)
-        tokens = [
-            (span.ids, span.start, span.foil)
-            for plan in plans
-            for pair in encoder(settings, plan).pairs(pairs)
-            for span in pair
-        ]
-    record = {
+def earlier_run(folder: Path) -> Record:
+    """The record of the run to resume, or an empty one. A folder that is of no use is refused."""
+    files.require_kind(folder, "run")
+    if not any((folder / name).exists() for name in OUTPUTS):
+        return {}
+    record = read_record(folder)
+    if not record["tokens"]:
+        raise InputError(
+            f"The run in {folder} is from an early release, which put a space before every target "
+            "and did not record its tokens. Resuming it could mix two spacings, so choose another "
+            "folder. load_run still opens it, with partial=True if it is unfinished."
+        )
+    return record
+
+
+def describe(settings: Settings, checkpoints: list[Checkpoint]) -> tuple[pd.DataFrame, Record]:
+    """The pairs of a run, and as much of its record as is known without torch."""
+    earlier = earlier_run(settings.folder)
+    pairs = read_pairs(settings)
+    if earlier and settings.controls:  # it resumes without any control that the kit has gained
+        newer = CONTROLS.keys() - earlier["controls"]
+        pairs = pairs[~pairs.condition.isin(newer)].reset_index(drop=True)
+    return pairs, {
         "format_version": FORMAT_VERSION,
         "status": "unfinished",
-        "models": [identity.describe_model(plan.checkpoint) for plan in plans],
+        "models": list(map(identity.describe_model, checkpoints)),
         "data": {
             "source": settings.data,
             "sha256": identity.digest([list(pairs), pairs.to_numpy().tolist()]),
@@ -77,43 +82,45 @@ def prepare(settings: Settings, plans: list[Any]) -> tuple[pd.DataFrame, Record]
         "controls": list(CONTROLS),
         "seed": settings.seed,
         "shard_size": settings.shard_size,
-        "settings": json.loads(json.dumps(vars(settings), default=str)),
-        "tokens": identity.digest(tokens),
-        "work": [plan.shape.work for plan in plans],
+        "settings": as_stored(vars(settings)),
         "versions": versions(),
         "started": _now(),
-        "notices": list(dict.fromkeys(notices)),
         "corpus": identity.whitening_text(settings.options),
     }
-    return pairs, record
 
 
-def encoder(settings: Settings, plan: Any) -> Any:
+def prepare(settings: Settings, plans: list[Any]) -> tuple[pd.DataFrame, Record]:
+    """The pairs and the record of a run. Every row is tokenized, so that a bad one stops it now."""
     from lpakit.models.loading import load_tokenizer
     from lpakit.models.spans import Encoder
 
-    return Encoder(load_tokenizer(plan.name, plan.checkpoint.commit), plan.config, settings.options)
+    tokens = []
+    with collected_notices() as notices:
+        pairs, record = describe(settings, [plan.checkpoint for plan in plans])
+        for plan in plans:
+            tokenizer = load_tokenizer(plan.name, plan.checkpoint.commit)
+            for pair in Encoder(tokenizer, plan.config, settings.options).pairs(pairs):
+                tokens += [(span.ids, span.start, span.foil) for span in pair]
+    return pairs, record | {
+        "tokens": identity.digest(tokens),
+        "work": [plan.shape.work for plan in plans],
+        "notices": list(dict.fromkeys(notices)),
+    }
 
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _earlier(folder: Path) -> Record:
-    """The record of the run in a folder, if any. Other files in the place of ours are refused."""
-    return read_record(folder) if any((folder / name).exists() for name in OUTPUTS) else {}
-
-
 @contextmanager
 def claimed(folder: Path, pairs: pd.DataFrame, record: Record) -> Iterator[None]:
     """Hold a folder that is new, or that holds this same run."""
     with files.claimed(folder, "run"):
-        earlier = _earlier(folder)
+        earlier = earlier_run(folder)
         if earlier:
             identity.refuse_another(folder, earlier, record)
             _clear_damage(folder, pairs)
-            record = earlier | {"options": record["options"]}
-        write_record(folder, record)
+        write_record(folder, earlier or record)
         if not (folder / "pairs.parquet").exists():
             files.write_whole({folder / "pairs.parquet": pairs.to_parquet(index=False)})
         yield
@@ -126,9 +133,7 @@ def _holds(path: Path, table: pd.DataFrame) -> bool:
 
 
 def _clear_damage(folder: Path, pairs: pd.DataFrame) -> None:
-    """Delete a killed run's drafts, and set aside what was cut short, so that it is made again."""
-    for draft in folder.rglob(files.DRAFTS):
-        draft.unlink()
+    """Set aside what was cut short, so that it is made again."""
     sound = {
         folder / "run.json": parse_record(folder / "run.json"),
         folder / "pairs.parquet": _holds(folder / "pairs.parquet", pairs),
@@ -164,9 +169,7 @@ def finish(folder: Path) -> None:
 
 
 @contextmanager
-def open_run(
-    settings: Settings, as_worker: bool, report: bool = True
-) -> Iterator[tuple[Path, pd.DataFrame]]:
+def open_run(settings: Settings, as_worker: bool) -> Iterator[tuple[Path, pd.DataFrame]]:
     """The folder and the pairs of a run, for experiment.ipynb.
 
     Unless the notebook is one worker of several, this also starts and finishes the run.
@@ -189,6 +192,3 @@ def open_run(
             print(*record["notices"], *plans, sep="\n", file=sys.stderr)
             yield folder, pairs
             finish(folder)
-            if report:
-                with Kernel() as kernel:
-                    write_report(folder, kernel)

@@ -15,15 +15,13 @@ from lpakit.files import write_whole
 from lpakit.models.checkpoints import Checkpoint
 from lpakit.options import Options, builtin_corpus
 from lpakit.paths import cache_folder
-from lpakit.runs.record import Record
+from lpakit.runs.record import Record, as_stored
 
 # The files that transformers and peft read: weights, configurations and a tokenizer's.
 MODEL_FILES = r"""(?x)
     .*\.(safetensors|model|jinja) | .*model.*\.(bin|index\.json) | (merges|vocab)\.txt
     | (adapter_|generation_|tokenizer_|processor_|preprocessor_)?config\.json
     | (tokenizer[.\d]*|tekken|vocab|added_tokens|special_tokens_map|chat_template)\.json"""
-# The files that earlier releases hashed, which included any stray ones.
-RELEASED_FILES = r"(?!run\.json$).*\.(safetensors|bin|json|txt|model|jinja)"
 SETTLED = 2  # seconds; a newer file could change again within one tick of its file system's clock
 
 
@@ -31,17 +29,13 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-def model_files(folder: Path, pattern: str) -> list[Path]:
-    paths = [*folder.glob("*"), *folder.glob("additional_chat_templates/*")]
-    found = {path for path in paths if re.fullmatch(pattern, path.name)}
+def fingerprint(folder: Path) -> str:
+    """A hash of every byte of a local model."""
+    present = [*folder.glob("*"), *folder.glob("additional_chat_templates/*")]
+    found = {path for path in present if re.fullmatch(MODEL_FILES, path.name)}
     for index in folder.glob("*model*.index.json"):
         found.update(map(folder.joinpath, json.loads(index.read_bytes())["weight_map"].values()))
-    return sorted(filter(Path.is_file, found))
-
-
-def fingerprint(folder: Path, pattern: str = MODEL_FILES) -> str:
-    """A hash of every byte of a local model."""
-    paths = model_files(folder, pattern)
+    paths = sorted(filter(Path.is_file, found))
     with ThreadPoolExecutor(4) as pool:
         digests = list(pool.map(_file_digest, paths))
     return "sha256:" + digest([[path.name for path in paths], digests])
@@ -88,32 +82,22 @@ def whitening_text(options: Options) -> list[str] | None:
 
 def describe_options(options: Options) -> Record:
     texts = whitening_text(options)
-    return json.loads(json.dumps(vars(options) | {"corpus": texts and "sha256:" + digest(texts)}))
-
-
-def _folders(model: Record) -> list[Record]:
-    """Those of a model and its base that lie in a folder."""
-    return [part for part in (model, model.get("base")) if part and part["fingerprint"]]
+    return as_stored(vars(options) | {"corpus": texts and "sha256:" + digest(texts)})
 
 
 def refuse_changed(model: Record) -> None:
     """A folder can be saved over while a job waits in a queue, or while it is being read."""
-    for part in _folders(model):
-        if part["fingerprint"] != fingerprint(Path(part["name"])):
-            raise InputError(
-                f"{part['name']} has changed since the run began. Choose another folder."
-            )
+    if model["fingerprint"] and model["fingerprint"] != fingerprint(Path(model["name"])):
+        raise InputError(f"{model['name']} has changed since the run began. Choose another folder.")
+    if "base" in model:
+        refuse_changed(model["base"])
 
 
 def refuse_another(folder: Path, theirs: Record, ours: Record) -> None:
-    """`theirs` may be the record of an earlier release. Its fingerprints are brought up to date."""
-    for model in theirs["models"]:
-        for part in _folders(model) if model not in ours["models"] else []:
-            if part["fingerprint"] == fingerprint(Path(part["name"]), RELEASED_FILES):
-                part["fingerprint"] = fingerprint(Path(part["name"]))
+    """A dry run tokenizes nothing, so `ours` may lack its tokens."""
     before, now = _identity(theirs), _identity(ours)
     differing = [name for name in now if now[name] != before[name]]
-    if not differing and theirs.get("tokens", ours["tokens"]) != ours["tokens"]:
+    if not differing and ours.get("tokens") not in (None, theirs["tokens"]):
         differing = ["the tokens of its queries"]
     if differing:
         raise InputError(
@@ -123,6 +107,5 @@ def refuse_another(folder: Path, theirs: Record, ours: Record) -> None:
 
 
 def _identity(record: Record) -> Record:
-    options = describe_options(Options()) | record["options"]  # newer ones have their defaults
     others = {key: record[key] for key in ("models", "seed", "shard_size")}
-    return {"data": record["data"]["sha256"], **options, **others}
+    return {"data": record["data"]["sha256"], **record["options"], **others}

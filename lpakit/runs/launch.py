@@ -1,17 +1,17 @@
 """`lpakit run`: plans a run, shares its shards among workers, and shows their progress."""
 
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from lpakit.catalogue import MODELS
+from lpakit.catalogue import COUNTS, MODELS
 from lpakit.errors import InputError, notice
 from lpakit.models import memory
-from lpakit.runs import workers
+from lpakit.options import Options
 from lpakit.runs.cluster import (
     Cluster,
     WorkerPlan,
@@ -20,15 +20,12 @@ from lpakit.runs.cluster import (
     likely_gpus,
     plan_workers,
 )
-from lpakit.runs.notebooks import WARM_UP, Kernel, write_report
+from lpakit.runs.notebooks import WARM_UP, Kernel
 from lpakit.runs.settings import Settings
 
+EXPERIMENT = "experiment.ipynb"
+PAUSE = 0.5  # seconds between two looks at the workers
 SHARED_DISK_LAG = 90  # seconds in which another node's file may not have appeared here yet
-
-
-def launch(settings: Settings, cluster: Cluster) -> Path:
-    with launched(settings, cluster) as kernel:
-        return write_report(settings.folder, kernel)
 
 
 @contextmanager
@@ -46,8 +43,7 @@ def launched(settings: Settings, cluster: Cluster) -> Iterator[Kernel]:
     # One kernel plans, measures and reports, so that torch is imported only once.
     with Kernel(environment, WARM_UP) as kernel:
         parameters = vars(settings) | {"report": False}
-        name = "experiment.ipynb"
-        kernel.execute(name, parameters, settings.folder, name, sys.stderr)
+        kernel.execute(EXPERIMENT, parameters, settings.folder, EXPERIMENT, sys.stderr)
         yield kernel
 
 
@@ -58,17 +54,20 @@ def _with_workers(settings: Settings, cluster: Cluster) -> None:
     from lpakit.runs import experiment
     from lpakit.runs.shards import Shards
 
-    folder = settings.folder
-    gpus = free_gpu_memory() if likely_gpus(settings, cluster) else {}
-    if cluster.slurm is not None and cluster.asks_for_gpus and not torch.backends.cuda.is_built():
+    if cluster.slurm is not None and not shutil.which("srun"):
+        raise InputError(
+            "Slurm's srun is not on the PATH. Run this on a login node, or leave --slurm out."
+        )
+    if cluster.asks_for_gpus and not torch.backends.cuda.is_built():
         notice(
             "The jobs ask for GPUs, but this torch is built for the CPU, and will compute there. "
             "Install a build for CUDA, or give --gpus-per-worker 0."
         )
+    folder = settings.folder
+    gpus = free_gpu_memory() if likely_gpus(settings, cluster) else {}
     models, plans = [], []
     for name in settings.models:
         model = loading.plan(name, settings.options, here=False, revision=settings.revision)
-        model.checkpoint.require_weights()
         models.append(model)
         plans.append(plan_workers(name, model.shape, settings, cluster, gpus))
     pairs, record = experiment.prepare(settings, models)
@@ -79,81 +78,96 @@ def _with_workers(settings: Settings, cluster: Cluster) -> None:
             shards = Shards(folder, model.name)
             if shards.pending():
                 checkpoints.fetch(model.checkpoint)
-                tasks = _tasks(settings, shards, plan, torch.get_num_threads())
-                with workers.started(tasks, cluster, folder / "logs") as jobs:
-                    _watch(jobs, shards, pause=0.2 if cluster.slurm is None else 2)
+                _share(settings, cluster, shards, plan, torch.get_num_threads())
         experiment.finish(folder)
 
 
-def _tasks(settings: Settings, shards: Any, plan: WorkerPlan, cores: int) -> list[workers.Task]:
-    pending, tasks = shards.pending(), []
+def _share(settings: Settings, cluster: Cluster, shards: Any, plan: WorkerPlan, cores: int) -> None:
+    """Deal one model's shards to workers, and wait for them. However this ends, none is left."""
+    pending, jobs = shards.pending(), []
     groups = plan.groups[: len(pending)]
-    threads = os.environ.get("OMP_NUM_THREADS") or max(1, cores // len(groups))
-    for number, group in enumerate(groups):
-        name = f"experiment-model{shards.number}-shard{pending[number]}.ipynb"
-        parameters = vars(settings) | {
-            "model": shards.model,
-            "out": str(shards.folder),
-            "memory_limit": plan.memory_limit,
-            "shards": pending[number :: len(groups)],
-        }
-        task = workers.Task(shards.folder, name, parameters)
-        if group is not None:  # it runs on this machine
-            task.launcher = os.getpid()
-            task.environment = {
-                "CUDA_VISIBLE_DEVICES": group,
-                "OMP_NUM_THREADS": str(threads),
-                memory.HOST_SHARE: str(plan.host + memory.PYTHON),  # it counts its own imports
+    environment = {
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(cores // len(groups) or 1),
+        memory.HOST_SHARE: str(plan.host + memory.PYTHON),  # a worker counts its own imports
+    }
+    with ExitStack() as stack:
+        for number, group in enumerate(groups):
+            parameters = vars(settings) | {
+                "model": shards.model,
+                "out": str(shards.folder),
+                "memory_limit": plan.memory_limit,
+                "shards": pending[number :: len(groups)],
             }
-        tasks.append(task)
-    return tasks
+            copy = f"experiment-model{shards.number}-shard{pending[number]}.ipynb"
+            task = EXPERIMENT, parameters, shards.folder, copy
+            if group is None:
+                from lpakit.runs.slurm import submitted
+
+                job = submitted(task, cluster.sbatch, shards.folder / "logs")
+                jobs.append(stack.enter_context(job))
+            else:
+                kernel = Kernel(environment | {"CUDA_VISIBLE_DEVICES": group}, WARM_UP)
+                jobs.append(stack.enter_context(kernel).submit(*task))
+        _watch(jobs, shards)
 
 
-def _watch(jobs: list[Any], shards: Any, pause: float) -> None:
+def _watch(jobs: list[Any], shards: Any) -> None:
+    """A job is a future or one of submitit's, whose result is its error if it has one."""
     with shards.progress() as move:
         while jobs:
-            time.sleep(pause)
+            time.sleep(PAUSE)
             move(queued=all(getattr(job, "state", "") == "PENDING" for job in jobs))
-            jobs = [job for job in jobs if not workers.check(job)]
+            for job in [job for job in jobs if job.done()]:
+                if isinstance(job.result(), Exception):
+                    raise job.result()
+                jobs.remove(job)
         deadline = time.monotonic() + SHARED_DISK_LAG
         while shards.pending() and time.monotonic() < deadline:
-            time.sleep(pause)
+            time.sleep(PAUSE)
         move()
 
 
 def _line(checkpoint: Any, plan: WorkerPlan) -> str:
-    download = memory.gb(checkpoint.download) if checkpoint.download else "nothing"
-    return f"{checkpoint.name}: {download} to download, {plan.layout}\n  {describe(plan.groups)}"
+    return f"{checkpoint}, {plan.layout}\n  {describe(plan.groups)}"
 
 
 def dry_run(settings: Settings, cluster: Cluster) -> None:
-    """Print the plan. Nothing is written, and nothing is fetched but the models' configurations."""
-    from lpakit.models import checkpoints, loading
-    from lpakit.runs.experiment import read_pairs
+    """Print the plan. Nothing is written, and of the models only the configurations are fetched."""
+    from lpakit.models.checkpoints import locate
+    from lpakit.runs import experiment, identity
 
+    earlier = experiment.earlier_run(settings.folder)
+    if earlier:
+        found = [locate(name, settings.revision) for name in settings.models]
+        identity.refuse_another(settings.folder, earlier, experiment.describe(settings, found)[1])
     gpus = free_gpu_memory() if likely_gpus(settings, cluster) else {}
     usual = describe(cluster.assignments(list(gpus)))
     if settings.data == "negated-lama":
         print("Data: Negated LAMA, a 75 MB download unless it is cached, CC BY-NC 4.0")
     else:
-        print(f"Data: {len(read_pairs(settings))} pairs from {settings.data}")
-    print(f"Folder: {settings.out}, in shards of {settings.shard_size} pairs")
+        print(f"Data: {len(experiment.read_pairs(settings))} pairs from {settings.data}")
+    state = "which holds this run" if earlier else "new"
+    print(f"Folder: {settings.out}, {state}, in shards of {settings.shard_size} pairs")
     for name in settings.models:
-        line = None
-        if name in MODELS:  # what is known without the network
-            known = MODELS[name]
-            line = (
-                f"{name}: {known.download} GB to download, {known.memory} GB of memory "
-                f"({known.streamed} streamed)\n  {usual}"
-            )
+        known = MODELS.get(name)
+        line = known and f"{name}: {known}\n  {usual}"  # this much needs no network
         try:
-            checkpoint = checkpoints.locate(name, settings.revision)
-            *_, shape = loading.survey(checkpoint, settings.options)
+            checkpoint = locate(name, settings.revision)
+            shape = _shape(checkpoint, settings)
             line = _line(checkpoint, plan_workers(name, shape, settings, cluster, gpus))
-            checkpoint.require_disk()
             checkpoint.require_weights()
         except InputError as error:
             if not line:
                 raise
-            line += f"\n  It would not start now. {error}"
+            line = f"{line}\n  It would not start now. {error}"
         print(line)
+
+
+def _shape(checkpoint: Any, settings: Settings) -> memory.Shape:
+    """The catalogue's counts save the seconds that torch takes to import."""
+    if checkpoint.name in COUNTS and settings.options == Options() and not settings.revision:
+        depth, block, rest, hidden, stored, rewritten = COUNTS[checkpoint.name]
+        return memory.Shape((block,) * depth, rest, hidden, stored, depth - 1, rewritten=rewritten)
+    from lpakit.models.loading import survey
+
+    return survey(checkpoint, settings.options)[-1]

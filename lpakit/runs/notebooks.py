@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -56,8 +56,19 @@ class Kernel:
         self._client.shell_channel.close()
         self._manager.shutdown_kernel(now=True)
 
-    def execute(
+    def execute(self, *task: Any) -> Any:
+        """`submit`, and wait for the executed notebook."""
+        return self.submit(*task).result()
+
+    def submit(self, *task: Any) -> Future:
+        """`_execute` in a thread, since in the main one papermill would take over the signals."""
+        import papermill
+
+        return ThreadPoolExecutor(1).submit(self._execute, papermill, *task)
+
+    def _execute(
         self,
+        papermill: Any,
         name: str,
         parameters: dict[str, Any],
         folder: Path,
@@ -65,49 +76,33 @@ class Kernel:
         stderr: IO[str] | None = None,
     ) -> Any:
         """Run a notebook, and keep it as notebooks/`copy` in a run's folder."""
-        import papermill
-        from nbclient.exceptions import DeadKernelError
-
         logging.getLogger("papermill").setLevel(logging.CRITICAL)
         # Two clients of one name would get each other's replies.
         self._manager.session.session = str(uuid.uuid4())
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             output = Path(scratch, name)
             # papermill takes a path for a template, so braces are doubled.
-            source = re.sub("([{}])", r"\1\1", str(NOTEBOOKS / name))
-            target = re.sub("([{}])", r"\1\1", str(output))
-            # In the main thread, it would take over the signals.
-            job = ThreadPoolExecutor(1).submit(
-                papermill.execute_notebook,
-                source,
-                target,
-                parameters,
-                km=self._manager,
-                kernel_name="python3",
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                start_timeout=600,
-                stderr_file=stderr,
-            )
-            error = job.exception()
-            if getattr(error, "ename", None) in ("InputError", "TooLarge"):
-                raise InputError(error.evalue)  # type: ignore[union-attr]
-            if output.exists() and (folder / "run.json").exists():
-                write_own(folder, f"notebooks/{copy}", output.read_bytes())
-        if isinstance(error, papermill.PapermillExecutionError):
-            trace = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback))
-            raise NotebookFailed(f"{trace}\n{copy} stopped with {error.ename}: {error.evalue}")
-        if isinstance(error, DeadKernelError) or (error and not self._manager.is_alive()):
-            raise NotebookFailed(
-                f"The kernel of {copy} was killed. If memory ran out, set a memory limit."
-            )
-        return job.result()
-
-
-def write_report(folder: Path, kernel: Kernel) -> Path:
-    parameters = {"out": str(folder.resolve())}
-    notebook = kernel.execute("report.ipynb", parameters, folder, "report.ipynb")
-
-    from lpakit.reports.page import report_page
-
-    return write_own(folder, "report.html", report_page(notebook))
+            paths = [re.sub("([{}])", r"\1\1", str(path)) for path in (NOTEBOOKS / name, output)]
+            try:
+                notebook = papermill.execute_notebook(
+                    *paths,
+                    parameters,
+                    km=self._manager,
+                    kernel_name="python3",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    start_timeout=600,
+                    stderr_file=stderr,
+                )
+            except papermill.PapermillExecutionError as error:
+                if error.ename in ("InputError", "TooLarge"):
+                    raise InputError(error.evalue) from None
+                trace = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback))
+                raise NotebookFailed(f"{trace}\n{copy} stopped with that error.") from None
+            except RuntimeError as error:
+                raise NotebookFailed(
+                    f"The kernel of {copy} was killed ({error}). If memory ran out, set a memory "
+                    "limit. The same command resumes."
+                ) from None
+            write_own(folder, f"notebooks/{copy}", output.read_bytes())
+        return notebook

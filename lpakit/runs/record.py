@@ -11,10 +11,19 @@ import pandas as pd
 
 from lpakit.errors import InputError, notice
 from lpakit.files import OWN, write_whole
+from lpakit.options import Options
 
 FORMAT_VERSION = 1
 SHARDS = "shards/[0-9][0-9][0-9]-[0-9][0-9][0-9][0-9][0-9][0-9].parquet"
 Record = dict[str, Any]  # the contents of run.json
+FIRST_CONTROLS = [
+    "paraphrase",
+    "neutral_word",
+    "other_subject",
+    "unrelated_prompt",
+    "other_target",
+    "unrelated_fact",
+]
 
 
 @dataclass(frozen=True)
@@ -35,9 +44,9 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
     record = read_record(folder)
     results = read_table(folder / "results.parquet")
     measured, damaged = read_shards(folder)
+    wanted = record["data"]["pairs"] * len(record["models"])
     if record["status"] == "complete" and results is not None:
-        has_all = len(measured) == record["data"]["pairs"] * len(record["models"])
-        if has_all and not measured.cosine.equals(results.get("cosine")):
+        if len(measured) == wanted and not measured.cosine.equals(results.get("cosine")):
             changed = (
                 f"{folder / 'results.parquet'} is used as it is, but its rows or cosines differ "
                 "from the run's shards. To get back what was measured, move it away and repeat "
@@ -48,8 +57,9 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
         return Run(results, record)
     if not partial:
         raise InputError(
-            f"The run in {folder} is unfinished, or has lost its results.parquet. "
-            "Repeat its command to resume, or pass partial=True."
+            f"The run in {folder} is unfinished: {len(measured)} of its {wanted} rows are "
+            "measured, and it has no final table. Repeat the command that began it. To read the "
+            "rows so far in Python, use load_run(folder, partial=True)."
         )
     if damaged:
         notice(f"Damaged shards are left out: {damaged}. Repeat the run's command to mend them.")
@@ -99,7 +109,26 @@ def read_record(folder: Path) -> Record:
         )
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(f"The run in {folder} has a newer format than this lpakit. Upgrade it.")
-    return record
+    return with_defaults(record)
+
+
+def with_defaults(record: Record) -> Record:
+    """A record of any release, with what that release did in place of each key that it lacks.
+
+    `tokens` is None where they were not recorded, and such a run cannot be resumed.
+    """
+    defaults = {
+        "controls": FIRST_CONTROLS,
+        "tokens": None,
+        "work": [1] * len(record["models"]),
+        "corpus": None,
+    }
+    return defaults | record | {"options": as_stored(vars(Options())) | record["options"]}
+
+
+def as_stored(value: Any) -> Any:
+    """A value as it comes back from run.json, with lists for tuples and text for paths."""
+    return json.loads(json.dumps(value, default=str))
 
 
 def write_record(folder: Path, record: Record) -> None:

@@ -75,7 +75,7 @@ class Shards:
 
     def work_ahead(self) -> float:
         """What the later models have left, in pairs of this one. A larger model's take longer."""
-        work = self._record.get("work") or [1] * len(self._names)
+        work = self._record["work"]
         later = [Shards(self.folder, name) for name in self._names[self.number + 1 :]]
         return sum(each.pairs_left() * work[each.number] for each in later) / work[self.number]
 

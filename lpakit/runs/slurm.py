@@ -1,69 +1,86 @@
-"""Submits workers to Slurm through submitit, and tells a waiting job from one that has ended."""
+"""Runs a worker as a Slurm job, through submitit."""
 
-import math
-import re
-import time
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from submitit.core.utils import FailedJobError, UncompletedJobError
+from submitit.helpers import Checkpointable, clean_env
 from submitit.slurm.slurm import SlurmExecutor, SlurmInfoWatcher
 
-from lpakit.errors import InputError
-from lpakit.runs.cluster import Cluster
+from lpakit.errors import InputError, NotebookFailed
+from lpakit.runs.notebooks import WARM_UP, Kernel
 
-REQUEUES = 10  # at the time limit; a job that is preempted is always requeued
-GRACE = 180  # seconds in which a preempted job may come back into the queue
-ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "OUT_OF_MEMORY", "REVOKED"}
-MAY_RETURN = {"NODE_FAIL", "PREEMPTED", "TIMEOUT"}
+REQUEUES = 20  # at the time limit and at preemptions together
+# Slurm signals every process of a job. submitit answers for them all, by requeueing it.
+IGNORE_SIGNALS = """
+import signal
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+"""
+ENDED = (
+    "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED GONE NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
+)
+CAUSES = {  # by the words of submitit's error
+    "state: TIMEOUT": "reached Slurm's time limit. Raise it, as in --slurm time=480",
+    "too many times": "was requeued too often. Raise the time limit, as in --slurm time=480",
+    "state: OUT_OF_MEMORY": "ran out of memory. Raise it, as in --slurm mem=64G",
+    "state: PREEMPTED": "was preempted and not requeued",
+}
 
 
 class Watcher(SlurmInfoWatcher):
-    """submitit's own takes SUSPENDED for the end of a job, and waits for ever on PREEMPTED."""
+    """Asks squeue, which every cluster has. submitit's own asks sacct, which needs a database."""
 
-    def __init__(self) -> None:
-        super().__init__(delay_s=60)
-        self._since: dict[str, float] = {}
+    def _make_command(self) -> list[str]:
+        return ["squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i|%T"]
+
+    def read_info(self, string: Any) -> dict[str, dict[str, str]]:
+        """Slurm forgets a job some minutes after its end."""
+        states = dict(line.split("|") for line in string.decode().split())
+        return {job: {"State": states.get(job, "GONE")} for job in self._info_dict | states}
 
     def is_done(self, job_id: str, mode: str = "standard") -> bool:
-        state = re.split("[ +]", self.get_state(job_id, mode))[0]  # such as "CANCELLED by 1000"
-        if state not in MAY_RETURN:
-            self._since.pop(job_id, None)
-            return state in ENDED
-        return time.monotonic() - self._since.setdefault(job_id, time.monotonic()) >= GRACE
+        return self.get_state(job_id, mode) in ENDED.split()
 
 
-def minutes(limit: str) -> int:
-    """A time limit in any of sbatch's forms. Without a limit it is 0.
-
-    >>> [minutes(limit) for limit in ("90", "10:30", "2:00:00", "1-12", "1-0:30", "UNLIMITED")]
-    [90, 11, 120, 2160, 1470, 0]
-    """
-    if limit.upper() in ("UNLIMITED", "INFINITE"):
-        return 0
-    if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", limit):
-        raise InputError(f"time={limit} is not understood. Give minutes, or hours:minutes:seconds.")
-    days, _, clock = limit.rpartition("-")
-    parts = [int(part) for part in clock.split(":")]
-    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)  # in seconds
-    seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
-    return int(days or 0) * 1440 + math.ceil(seconds / 60)
+WATCHER = Watcher(delay_s=30)
 
 
-def submit(tasks: list[Any], cluster: Cluster, logs: Path, jobs: list[Any]) -> None:
-    """Each job is added to `jobs` at once, so that it is cancelled if a later one is refused."""
-    if SlurmExecutor.affinity() < 0:
-        raise InputError(
-            "Slurm's srun is not on the PATH. Run this on a login node, or leave --slurm out."
-        )
-    options = {name.replace("-", "_"): value for name, value in cluster.sbatch.items()}
-    executor, watcher = SlurmExecutor(logs, max_num_timeout=REQUEUES), Watcher()
-    # submitit must know the limit itself, to tell a timeout from a preemption.
-    executor.update_parameters(time=minutes(options.pop("time")), additional_parameters=options)
-    for task in tasks:
+class Worker(Checkpointable):
+    """What a job does. If it is requeued, it goes on from the shards that are saved."""
+
+    def __call__(self, *task: Any) -> Exception | None:
         try:
-            jobs.append(executor.submit(task))
-        except RuntimeError as error:
-            raise InputError(
-                f"The job was not accepted. Check the --slurm options. {str(error).strip()}"
-            ) from None
-        jobs[-1].watcher = watcher
+            with Kernel(prelude=IGNORE_SIGNALS + WARM_UP) as kernel:
+                kernel.execute(*task)
+        except (InputError, NotebookFailed, OSError) as error:
+            return error  # if it were raised, the launcher would get only a traceback
+        return None
+
+
+@contextmanager
+def submitted(task: tuple, sbatch: dict[str, str], logs: Path) -> Iterator[Any]:
+    """A job that executes a notebook. It is cancelled if the block ends before it does."""
+    executor = SlurmExecutor(logs, max_num_timeout=REQUEUES)
+    options = {name.replace("-", "_"): value for name, value in sbatch.items()}
+    executor.update_parameters(additional_parameters=options)
+    # If we are inside a job, its variables must not reach the new one. The user's own settings do.
+    kept = {key: os.environ[key] for key in os.environ if key.startswith(("SLURM_CONF", "SBATCH_"))}
+    try:
+        with clean_env(["CUDA_VISIBLE_DEVICES"]):
+            os.environ.update(kept)
+            job = executor.submit(Worker(), *task)
+    except RuntimeError as error:
+        raise InputError(f"The job was not accepted. Check the --slurm options. {error}") from None
+    job.watcher = WATCHER
+    try:
+        yield job
+    except (FailedJobError, UncompletedJobError) as error:
+        cause = next((CAUSES[words] for words in CAUSES if words in str(error)), "was killed")
+        raise NotebookFailed(f"A job {cause}. The same command resumes. See {logs}.") from None
+    finally:
+        if not job.done():
+            job.cancel(check=False)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from lpakit.errors import InputError, notice
+from lpakit.facts import CONTROLS
 from lpakit.statistics import ratio_interval
 
 FEWEST_RELATIONS = 5
@@ -33,7 +34,7 @@ def interval(results: pd.DataFrame, column: str = "cosine") -> dict[str, float |
 
 def summarize(results: pd.DataFrame, column: str = "cosine") -> pd.DataFrame:
     """The mean of a column and its 95% interval, for each model and condition."""
-    keys = list(results.filter(["model", "condition"]))
+    keys = list(results.filter(["model", "own_condition", "condition"]))
     groups = results.groupby(keys, sort=False, dropna=False) if keys else [((), results)]
     means = [dict(zip(keys, key, strict=True)) | interval(rows, column) for key, rows in groups]
     return pd.DataFrame(means, columns=[*keys, "pairs", "mean", "low", "high", "resampled"])
@@ -46,40 +47,50 @@ def main_condition(results: pd.DataFrame) -> str:
 
 
 def _paired(results: pd.DataFrame, column: str) -> pd.DataFrame:
-    """The controls' rows, each with its fact's value under the main condition as `_main`."""
+    """Each fact's other rows, with its `own_condition`, and its value under that as `_own`.
+
+    A fact's own condition is the main one, or else its first that is no control.
+    """
     if not {"id", "condition"} <= set(results):
         raise InputError(NO_CONTROLS)
     keys = list(results.filter(["model", "id"]))
-    rows = results.dropna(subset=column)
-    if rows.duplicated([*keys, "condition"]).any():
+    if results.dropna(subset=column).duplicated([*keys, "condition"]).any():
         raise InputError(
             "Several rows share an id, a condition and a model. Give one run at a time."
         )
-    is_main = rows.condition == main_condition(results)
-    main = rows[is_main].set_index(keys)[column].rename("_main")
-    return rows[~is_main].merge(main.reset_index(), on=keys)
+    is_main = results.condition == main_condition(results)
+    own = pd.concat([results[is_main], results[~results.condition.isin(list(CONTROLS))]])
+    own = own.drop_duplicates(keys)[[*keys, "condition", column]]
+    paired = results.merge(own.set_axis([*keys, "own_condition", "_own"], axis=1), on=keys)
+    return paired[paired.condition != paired.own_condition].dropna(subset=[column, "_own"])
 
 
 def paired_differences(results: pd.DataFrame, column: str = "cosine") -> pd.DataFrame:
-    """For each model and control, the main condition's value less the control's, fact by fact."""
+    """For each model and control, the negation's value less the control's, fact by fact.
+
+    A fact without a negation is taken under its own condition, such as the converse. If the facts
+    have several, the column `own_condition` tells them apart.
+    """
     paired = _paired(results, column)
     if paired.empty:
         notice(NO_CONTROLS)
-    return summarize(paired.assign(difference=paired._main - paired[column]), "difference")
+    if paired.own_condition.nunique() < 2:
+        paired = paired.drop(columns="own_condition")
+    return summarize(paired.assign(difference=paired._own - paired[column]), "difference")
 
 
 def like_with_like(results: pd.DataFrame, column: str = "cosine") -> list[pd.DataFrame]:
-    """Summaries in which the main condition and some controls are averaged over the same facts.
+    """Summaries in which an own condition and some controls are averaged over the same facts.
 
-    There is one, unless a control exists for only some facts. That with the most facts is first.
+    There is one for each own condition, unless a control exists for only some facts. That with the
+    most facts is first.
     """
-    paired, main = _paired(results, column), main_condition(results)
     by_facts: dict[frozenset, list[pd.DataFrame]] = {}
-    for _, rows in paired.groupby("condition", sort=False):
-        first = rows.assign(condition=main, **{column: rows._main})
+    for _, rows in _paired(results, column).groupby(["own_condition", "condition"], sort=False):
+        first = rows.assign(condition=rows.own_condition, **{column: rows._own})
         facts = frozenset(rows.filter(["model", "id"]).itertuples(index=False))
         by_facts.setdefault(facts, [first]).append(rows)
     return [
-        summarize(pd.concat(by_facts[facts]), column)
+        summarize(pd.concat(by_facts[facts]).drop(columns="own_condition"), column)
         for facts in sorted(by_facts, key=len, reverse=True)
     ]

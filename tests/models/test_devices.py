@@ -46,8 +46,8 @@ def machine(monkeypatch):
             ["cuda:1"],
             "no kernel image",
         ),
-        ({"mps": 1.1}, ["cpu"], "other gradients"),
-        ({"mps": float("nan")}, ["cpu"], "other gradients"),
+        ({"mps": 1.1}, ["cpu"], "other results"),
+        ({"mps": float("nan")}, ["cpu"], "other results"),
     ],
 )
 def test_only_a_device_that_agrees_with_the_cpu_is_chosen(accelerators, want, said, machine):
@@ -72,6 +72,22 @@ def test_a_job_that_holds_a_gpu_which_torch_cannot_see_is_told(machine, monkeypa
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
 def test_the_real_trial_passes_the_cpu_and_fails_a_gpu_that_is_only_counted():
     assert devices.fault("cpu:0") is None and "does not work" in devices.fault("cuda:0")
+
+
+def test_the_trial_fails_a_device_that_misreads_the_mask_of_a_short_batch(monkeypatch):
+    attend, trial = torch.nn.functional.scaled_dot_product_attention, devices._trial
+
+    def first_rows_mask(q, k, v, mask, **others):
+        return attend(q, k, v, mask[:1] if q.shape[2] <= 8 else mask, **others)
+
+    def on(device):
+        with monkeypatch.context() as patch:
+            if device == "mps":
+                patch.setattr(devices.F, "scaled_dot_product_attention", first_rows_mask)
+            return trial("cpu")
+
+    monkeypatch.setattr(devices, "_trial", on)
+    assert "other results" in devices.fault.__wrapped__("mps")
 
 
 def version_1(limit, used, cached):

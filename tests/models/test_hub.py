@@ -3,13 +3,15 @@
 import hashlib
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import huggingface_hub as hub
 import pytest
 import torch
 
-from lpakit import InputError
+from lpakit import GradientProbe, InputError, Notice
 from lpakit.models import loading
 from lpakit.options import Options
 from tests.tiny import saved, tiny_model
@@ -18,7 +20,19 @@ COMMITS = {"main": "a" * 40, "old": "b" * 40}
 
 
 @pytest.fixture
-def models(tmp_path, monkeypatch):
+def limit(monkeypatch):
+    """The hub answers 429 while `limit.waits` is above 0. Each of the client's waits lowers it."""
+    limit = SimpleNamespace(waits=0)
+
+    def sleep(_):
+        limit.waits -= 1
+
+    monkeypatch.setattr(hub.utils._http, "time", SimpleNamespace(**vars(time) | {"sleep": sleep}))
+    return limit
+
+
+@pytest.fixture
+def models(limit, tmp_path, monkeypatch):
     """Serves us/tiny in two revisions, and refuses us/gated. Gives each revision's model."""
     models = {"main": tiny_model(), "old": tiny_model("llama")}
     for name, model in models.items():
@@ -33,6 +47,7 @@ def models(tmp_path, monkeypatch):
             commit = COMMITS.get(revision, revision)
             path, body = tmp_path.joinpath(commit, *file), b""
             status = 403 if "gated" in parts else 200 if "tiny" in parts and path.exists() else 404
+            status = 429 if limit.waits > 0 else status
             if status == 200 and listing:
                 files = [{"path": p.name, "size": p.stat().st_size} for p in path.iterdir()]
                 body = json.dumps(
@@ -77,6 +92,7 @@ def models(tmp_path, monkeypatch):
 def test_each_revision_downloads_with_a_bar_only_if_asked_and_is_then_found_offline(
     models, tmp_path, monkeypatch, capsys
 ):
+    monkeypatch.setenv("TQDM_POSITION", "-1")  # the hub's library then draws without a terminal
     for revision, progress in {"main": False, "old": True}.items():
         capsys.readouterr()
         want, files = models[revision], (tmp_path / COMMITS[revision]).glob("*.safetensors")
@@ -91,6 +107,26 @@ def test_each_revision_downloads_with_a_bar_only_if_asked_and_is_then_found_offl
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
     plan = loading.plan("us/tiny", Options(), revision="old")
     assert not plan.download and plan.config.model_type == "llama"
+
+
+def test_a_class_behind_one_address_waits_its_turn_and_is_told_why(models, limit):
+    limit.waits = 1000
+    with pytest.warns(Notice, match="429"), pytest.raises(InputError, match="hf auth") as caught:
+        GradientProbe("us/tiny")
+    assert "Check the name" not in str(caught.value)
+    with pytest.warns(Notice, match="too many requests"):
+        for step in (
+            lambda: loading.plan("us/tiny", Options()),
+            lambda: loading.load_tokenizer("us/tiny"),
+            lambda: GradientProbe("us/tiny", progress=False),
+        ):
+            limit.waits = 2
+            found = step()
+            assert limit.waits == 0
+        assert torch.equal(found.model.lm_head.weight, models["main"].lm_head.weight)
+        limit.waits = 1000
+        GradientProbe("us/tiny", progress=False)  # now that it is cached, nothing waits
+    assert limit.waits == 1000
 
 
 def test_a_refusal_is_told_from_a_wrong_name_and_from_lost_weights(models, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import weakref
 from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,7 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 from lpakit import GradientProbe, InputError
 from lpakit.catalogue import MODELS, SMALL
 from lpakit.gradients import products
-from lpakit.models import checkpoints, devices, loading, memory, streaming
+from lpakit.models import adapters, checkpoints, devices, loading, memory, streaming
 from lpakit.options import Options
 from tests.tiny import GATED, PAIRS, SHAPE, VOCABULARY, saved, tiny_model, tiny_tokenizer
 from tools.shapes import SHAPES, config_of
@@ -128,7 +129,7 @@ def test_the_catalogue_states_the_planned_sizes(model, tmp_path):
 
 
 @pytest.mark.parametrize(("model", "limit"), [("4B", "4.05GB"), ("30B-A3B", "10GB")])
-def test_a_limit_that_was_enough_for_the_first_release_still_is(model, limit, tmp_path):
+def test_a_model_that_misses_its_limit_narrowly_is_still_tried(model, limit, tmp_path):
     folder = shaped_like(f"Qwen/Qwen3-{model}-Instruct-2507", tmp_path)
     plan = loading.plan(folder, Options(), memory_limit=limit, here=False)
     assert set(plan.layout.places[:-1]) == {"disk"}
@@ -266,6 +267,21 @@ def test_an_adapter_folder_loads_on_its_base_and_is_trainable(tmp_path):
     (tmp_path / "base").rename(tmp_path / "moved")
     with pytest.raises(InputError, match="base_model_name_or_path"):
         loading.plan(folder, Options())
+
+
+def test_a_package_that_peft_cannot_import_is_named_as_the_cause(tmp_path, monkeypatch):
+    base = loading.AutoModelForCausalLM.from_pretrained(saved(tiny_model(), tmp_path / "base"))
+    peft.get_peft_model(base, peft.LoraConfig(target_modules=["down_proj"])).save_pretrained(
+        tmp_path / "adapter"
+    )
+
+    def as_on_colab():  # with peft 0.21
+        raise ImportError("Found an incompatible version of torchao. Found version 0.10.0")
+
+    monkeypatch.setattr("peft.tuners.lora.torchao.is_torchao_available", as_on_colab)
+    for load in (GradientProbe, partial(adapters.with_adapter, tiny_model())):
+        with pytest.raises(InputError, match=r"torchao.*\. The fault is in the installed packages"):
+            load(tmp_path / "adapter")
 
 
 SEEING = {

@@ -1,23 +1,31 @@
-"""Sharing GPUs and memory among workers, and Slurm, with stand-ins for its commands."""
+"""Sharing GPUs and memory among workers. test_slurm.py has the tests on a real Slurm."""
 
-import pickle
+import json
+import subprocess
 import sys
-import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from lpakit import InputError, cli
-from lpakit.errors import NotebookFailed, collected_notices
+from lpakit import SMALL, InputError, cli
+from lpakit.errors import collected_notices
 from lpakit.models import checkpoints, loading, memory
 from lpakit.options import Options
-from lpakit.runs import Settings, cluster, launch, workers
+from lpakit.runs import Settings, cluster, launch
 from lpakit.runs.cluster import Cluster
-from lpakit.runs.workers import Task
 from tests.models.test_loading import shaped_like
+from tools.shapes import SHAPES
 
 GB = 10**9
-unix = pytest.mark.skipif(sys.platform == "win32", reason="Slurm needs Unix")
+
+
+def gpus_that_report(free, monkeypatch):
+    answer = json.dumps([{f"cuda:{n}": size for n, size in free.items()} or {"cpu": GB}, []])
+    monkeypatch.setattr(
+        "subprocess.run", lambda *_, **__: SimpleNamespace(returncode=0, stdout=answer)
+    )
+    return cluster.free_gpu_memory()
 
 
 @pytest.mark.parametrize(
@@ -38,11 +46,8 @@ def test_gpu_assignment(chosen, visible, working, want, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
     if visible is None:
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    answer = cluster.json.dumps([{f"cuda:{number}": GB for number in working} or {"cpu": GB}, []])
-    monkeypatch.setattr(
-        "subprocess.run", lambda *_, **__: SimpleNamespace(returncode=0, stdout=answer)
-    )
-    assert chosen.assignments(list(cluster.free_gpu_memory())) == want
+    gpus = gpus_that_report(dict.fromkeys(working, GB), monkeypatch)
+    assert chosen.assignments(list(gpus)) == want
 
 
 @pytest.fixture(scope="module")
@@ -100,9 +105,12 @@ def test_a_worker_gets_the_fewest_gpus_that_hold_the_model(size, cards, want, sh
         ("30B", Cluster(), [24, 24, 24, 20], ["0,1,2,3"], ""),
     ],
 )
-def test_a_busy_gpu_is_left_out_and_named(size, chosen, free, want, left_out, shapes, node):
-    gpus = {str(number): gigabytes * GB for number, gigabytes in enumerate(free)}
+def test_a_busy_gpu_is_left_out_and_named(
+    size, chosen, free, want, left_out, shapes, node, monkeypatch
+):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with collected_notices() as notices:
+        gpus = gpus_that_report({n: size * GB for n, size in enumerate(free)}, monkeypatch)
         plan = cluster.plan_workers(size, shapes[size], Settings(), chosen, gpus)
     assert plan.groups == want
     assert sorted(text.split()[1] for text in notices) == list(left_out)
@@ -123,12 +131,7 @@ def test_workers_share_the_hosts_memory_and_its_scratch_space(shapes, node):
     )
     plan = cluster.plan_workers(*arguments)
     assert 190 * GB < 4 * plan.layout.waiting["cpu"] < 256 * GB and plan.layout.scratch > 20 * GB
-    shards = SimpleNamespace(pending=lambda: [0, 1, 2, 3], model="30B", folder=None, number=0)
-    shares = [
-        int(task.environment[memory.HOST_SHARE])
-        for task in launch._tasks(Settings(), shards, plan, 8)
-    ]
-    assert shares == [64 * GB + memory.PYTHON] * 4
+    assert plan.host == 64 * GB
     node.disk = 3 * plan.layout.scratch
     with pytest.raises(InputError, match="LPAKIT_CACHE"):
         cluster.plan_workers(*arguments)
@@ -141,9 +144,7 @@ def test_the_plan_says_what_lies_where_without_opening_a_gpu(folders, node, monk
 
     assert cli.main(["run", "--dry-run", "--model", folders["30B"]]) == 0
     plan = capsys.readouterr().out
-    assert (
-        "GB on GPU 4" in plan and "GB on GPU 5" in plan and "Workers: 2 (GPU 4,5; GPU 6,7)" in plan
-    )
+    assert "on GPU 4" in plan and "on GPU 5" in plan and "Workers: 2 (GPU 4,5; GPU 6,7)" in plan
 
 
 def test_a_cpu_job_that_slurm_would_kill_is_refused_before_the_queue(shapes, node):
@@ -153,88 +154,25 @@ def test_a_cpu_job_that_slurm_would_kill_is_refused_before_the_queue(shapes, nod
         cluster.plan_workers("30B", shapes["30B"], Settings(), Cluster(1, 0, {"mem": "4000"}), {})
 
 
-@pytest.fixture
-def slurm(tmp_path, monkeypatch):
-    """Stand-ins that queue one job, whose state is in the file `state`."""
-    for name, body in [
-        ("sbatch", f'cp "$1" {tmp_path}/script; echo Submitted batch job 7'),
-        ("scancel", f'echo "$@" > {tmp_path}/cancelled'),
-        ("scontrol", f'echo "$@" >> {tmp_path}/requeued'),
-        ("sacct", f"echo 'JobID|State|NodeList'; echo \"7|$(cat {tmp_path}/state)|\""),
-        ("srun", ""),
-    ]:
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    (tmp_path / "state").write_text("PENDING")
-    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
-    monkeypatch.setattr("submitit.core.core.Job._results_timeout_s", 0)
-    chosen = Cluster(1, 2, {"partition": "big", "time": "1:30:00"})
-    return lambda: workers.started([Task(tmp_path, "out.ipynb", {})], chosen, tmp_path / "logs")
+def test_what_slurm_is_asked_for_and_that_it_must_be_there(tmp_path, monkeypatch, capsys):
+    asked = Cluster(1, 2, {"time": "1:30:00", "mem_per_cpu": "2G"}).sbatch
+    assert (asked["time"], asked["gpus-per-node"]) == ("1:30:00", "2") and "mem" not in asked
+    assert "gpus-per-node" not in Cluster(1, 2, {"gres": "gpu:a100:2"}).sbatch
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert cli.main(["run", "--slurm"]) == 1 and "login node" in capsys.readouterr().err
 
 
-@unix
-def test_the_script_that_slurm_gets_and_its_cancellation(slurm, tmp_path, monkeypatch):
-    with slurm() as [job]:
-        assert not workers.check(job)
-    script = (tmp_path / "script").read_text()
-    for line in ("--partition=big", "--time=90", "--gpus-per-node=2"):
-        assert script.count(line.partition("=")[0]) == script.count(f"#SBATCH {line}\n") == 1
-    assert (tmp_path / "cancelled").read_text().strip() == "7"
-    monkeypatch.setenv("PATH", str(tmp_path / "nowhere"))
-    with pytest.raises(InputError, match="login node"), slurm():
-        pass
+@pytest.mark.parametrize("name", [*SHAPES, SMALL, "distilbert/distilgpt2"])
+def test_the_catalogues_counts_are_the_models_own(name, tmp_path):
+    checkpoint = checkpoints.locate(shaped_like(name, tmp_path) if name in SHAPES else name)
+    surveyed = loading.survey(checkpoint, Options())[-1]
+    assert launch._shape(replace(checkpoint, name=name), Settings()) == replace(surveyed, active=1)
 
 
-@unix
-@pytest.mark.parametrize(
-    ("end", "said"),
-    [
-        ("PREEMPTED", "preempted and not requeued"),
-        ("TIMEOUT", "time limit"),
-        ("OUT_OF_MEMORY", "mem=64G"),
-        ("CANCELLED by 1000", "was killed"),
-    ],
-)
-def test_a_job_that_may_go_on_is_waited_for_and_one_that_cannot_is_named(
-    end, said, slurm, tmp_path, monkeypatch
-):
-    def check(state):
-        (tmp_path / "state").write_text(state)
-        job.watcher.register_job("7")
-        job.watcher.update()
-        return workers.check(job)
-
-    with slurm() as [job]:
-        assert not any(
-            map(check, ["RUNNING", "SUSPENDED", "PREEMPTED", "REQUEUED", "CONFIGURING", "RUNNING"])
-        )
-        monkeypatch.setattr("lpakit.runs.slurm.GRACE", 0)
-        with pytest.raises(NotebookFailed, match=said):
-            check(end)
-
-
-@unix
-def test_submitit_requeues_a_worker_at_the_time_limit_and_at_last_gives_up(
-    slurm, tmp_path, monkeypatch
-):
-    from submitit.core import job_environment, utils
-    from submitit.slurm.slurm import SlurmJobEnvironment
-
-    from lpakit.runs.slurm import REQUEUES
-
-    def signalled(after_minutes):
-        handler = job_environment.SignalHandler(SlurmJobEnvironment(), job.paths, job.submission())
-        handler._start_time = time.time() - 60 * after_minutes
-        handler.checkpoint_and_try_requeue(SlurmJobEnvironment._usr_sig())
-
-    monkeypatch.setenv("SLURM_JOB_ID", "7")
-    with slurm() as [job]:
-        for minutes in [20, 20, *[89] * REQUEUES]:  # a preemption does not count
-            with pytest.raises(SystemExit):
-                signalled(minutes)
-        assert (tmp_path / "requeued").read_text().count("requeue 7") == REQUEUES + 2
-        with pytest.raises(utils.UncompletedJobError) as last:
-            signalled(89)
-        job.paths.result_pickle.write_bytes(pickle.dumps(("error", str(last.value))))
-        with pytest.raises(NotebookFailed, match="time limit.*time=480"):
-            workers.check(job)
+def test_a_dry_run_of_a_model_in_the_catalogue_imports_no_torch(tmp_path):
+    program = (
+        "import sys; from lpakit.cli import main; "
+        "sys.exit(main(['run', '--dry-run', '--device', 'cpu']) or 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0 and b"1.4 GB of memory on the CPU" in done.stdout, done

@@ -1,6 +1,5 @@
 """The run folder, without workers: what resumes, what is refused, and what is never touched."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -14,14 +13,18 @@ import pytest
 from safetensors.torch import load_file, save_file
 from tqdm import tqdm
 
-from lpakit import GradientProbe, InputError, add_controls, load_pairs, load_run
+from lpakit import GradientProbe, InputError, load_pairs, load_run
 from lpakit.errors import Notice, collected_notices
 from lpakit.facts.controls import CONTROLS, Control
 from lpakit.paths import NOTEBOOKS
 from lpakit.runs import Settings, Shards, identity, notebook_parameters, open_run
+from lpakit.runs.cluster import Cluster
+from lpakit.runs.launch import dry_run
+from lpakit.runs.record import with_defaults
 from tests.tiny import saved, tiny_model
 
-FORMAT_1 = Path(__file__).parents[1] / "stored_runs" / "format_1"
+STORED = Path(__file__).parents[1] / "stored_runs"
+FORMAT_1 = STORED / "format_1"
 
 
 @pytest.fixture
@@ -34,7 +37,7 @@ def settings(tmp_path, monkeypatch):
 def run(settings, stop_after=None, **changes):
     """As experiment.ipynb does it. Returns the shards that were measured."""
     chosen, measured = Settings(**settings | changes), []
-    with open_run(chosen, as_worker=False, report=False) as (folder, pairs):
+    with open_run(chosen, as_worker=False) as (folder, pairs):
         for shards in (Shards(folder, name) for name in chosen.models):
             probe = shards.load_probe(chosen) if shards.pending() else None
             for number in shards.pending()[:stop_after]:
@@ -134,28 +137,41 @@ def test_every_byte_counts_and_an_unchanged_file_is_read_once(tmp_path, monkeypa
     assert len(seen) == 4
 
 
-def test_a_stray_file_does_not_stop_a_run_of_this_release_or_the_last(settings):
-    model, path = Path(settings["model"]), settings["out"] / "run.json"
-    (model / "trainer_state.json").write_text("{}")
+def test_a_stray_file_in_the_models_folder_does_not_stop_a_run(settings):
     with pytest.raises(InputError, match="missing"):
         run(settings, stop_after=1)
-    names = sorted(file.name for file in model.iterdir())  # the last release hashed them all
-    digests = [hashlib.sha256((model / name).read_bytes()).hexdigest() for name in names]
-    record = json.loads(path.read_text())
-    record["models"][0]["fingerprint"] = "sha256:" + identity.digest([names, digests])
-    path.write_text(json.dumps(record))
+    with pytest.raises(InputError, match="25 of its 60 rows are measured.*Repeat the command"):
+        load_run(settings["out"])
+    Path(settings["model"], "trainer_state.json").write_text("{}")
     assert run(settings) == [1, 2]
-    (model / "scores.json").write_text("{}")
-    assert run(settings) == []
-    path.write_text(json.dumps(record))
-    edit_one_number(model)
-    with pytest.raises(InputError, match="differs in models"):
-        run(settings)
+
+
+def test_a_dry_run_refuses_the_folders_that_the_run_would(settings, tmp_path):
+    run(settings)
+    (tmp_path / "compared").mkdir()
+    (tmp_path / "compared" / "comparison.json").write_text("{}")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "results.csv").write_text("mine")
+    before = contents(tmp_path)
+    dry_run(Settings(**settings, device="cpu"), Cluster())
+    for change, message in [
+        ({"seed": 1}, "differs in seed"),
+        ({"data": "two-hop"}, "differs in data"),
+        ({"out": tmp_path / "compared"}, "earlier comparison"),
+        ({"out": tmp_path / "mine"}, "no run"),
+        ({"out": tmp_path / "mine" / "results.csv" / "run"}, "is a file"),
+        ({"out": FORMAT_1}, "two spacings"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            dry_run(Settings(**settings | change), Cluster())
+        with pytest.raises(InputError, match=message):
+            run(settings, **change)
+    assert contents(tmp_path) == before
 
 
 def test_a_run_needs_no_bar(settings, monkeypatch):
     monkeypatch.setattr("lpakit.runs.shards.tqdm", partial(tqdm, disable=True))  # as TQDM_DISABLE
-    with open_run(Settings(**settings), False, report=False) as (folder, pairs):
+    with open_run(Settings(**settings), False) as (folder, pairs):
         shards, probe = Shards(folder, settings["model"]), GradientProbe(settings["model"])
         with shards.progress() as move:
             for number in shards.pending():
@@ -242,10 +258,10 @@ def test_the_time_left_weighs_each_model_by_its_size(settings, tmp_path):
     assert Shards(settings["out"], settings["model"]).work_ahead() == 0
 
 
-def format_1(tmp_path, **changes):
-    """The stored run, stopped before its second shard, and the settings that it was made with."""
-    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
-    record = json.loads((folder / "run.json").read_text()) | {"status": "unfinished"} | changes
+def stopped(stored, tmp_path):
+    """A stored run, stopped before its second shard, and the settings that it was made with."""
+    folder = shutil.copytree(stored, tmp_path / "old")
+    record = json.loads((folder / "run.json").read_text()) | {"status": "unfinished"}
     (folder / "run.json").write_text(json.dumps(record, indent=2))
     for name in ("shards/000-000001.parquet", "results.csv", "results.parquet"):
         (folder / name).unlink()
@@ -254,15 +270,47 @@ def format_1(tmp_path, **changes):
     return record["settings"] | {"out": folder, "data": tmp_path / "facts.csv"}
 
 
-def test_a_run_of_format_1_opens_and_resumes_but_not_from_half_a_record(tmp_path):
-    want = load_run(FORMAT_1)
-    spreadsheet = pd.read_csv(FORMAT_1 / "results.csv", dtype={"id": str})
-    pd.testing.assert_frame_equal(want.results, spreadsheet, check_dtype=False)
-    settings = format_1(tmp_path)
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/run.json")), ids=lambda p: p.parent.name)
+def test_a_stored_run_opens_whole_and_its_record_gains_only_what_it_lacks(path):
+    stored, opened = json.loads(path.read_bytes()), load_run(path.parent)
+    spreadsheet = pd.read_csv(path.with_name("results.csv"), dtype={"id": str})
+    pd.testing.assert_frame_equal(opened.results, spreadsheet, check_dtype=False)
+    assert opened.complete and opened.record["options"].items() >= stored.pop("options").items()
+    assert opened.record.items() >= stored.items()
+    assert with_defaults(opened.record) == opened.record
+
+
+def test_the_defaults_of_the_oldest_record(settings):
+    record = load_run(FORMAT_1).record
+    assert (record["tokens"], record["work"], record["corpus"]) == (None, [1], None)
+    assert set(record["controls"]) == set(load_run(FORMAT_1).results.condition) - {"negation"}
+    later = json.loads((STORED / "d087b8b" / "run.json").read_bytes())  # of the same command
+    assert record["options"].items() >= later["options"].items()
+    run(settings)
+    assert record.keys() == load_run(settings["out"]).record.keys()
+
+
+def test_a_run_without_tokens_is_never_resumed_or_touched_and_still_opens(tmp_path):
+    unfinished = stopped(FORMAT_1, tmp_path)
+    finished = unfinished | {"out": shutil.copytree(FORMAT_1, tmp_path / "finished")}
+    before = contents(tmp_path)
+    for settings, rows in [(unfinished, 16), (finished, 28)]:
+        with pytest.raises(InputError, match="space before every target.*two spacings"):
+            run(settings)
+        assert len(load_run(settings["out"], partial=True).results) == rows
+    assert contents(tmp_path) == before
+
+
+def test_an_earlier_run_with_tokens_resumes_but_not_from_half_a_record(tmp_path):
+    want = load_run(STORED / "d087b8b")
+    settings = stopped(STORED / "d087b8b", tmp_path)
     record = settings["out"] / "run.json"
     whole = record.read_text()
     record.write_text(whole[:800])
     with pytest.raises(InputError, match="damaged.*Restore it.*still reads the shards"):
+        run(settings)
+    record.write_text(whole.replace(want.record["tokens"], "0" * 64))
+    with pytest.raises(InputError, match="differs in the tokens"):
         run(settings)
     record.write_text(whole)
     assert run(settings) == [1]
@@ -272,35 +320,6 @@ def test_a_run_of_format_1_opens_and_resumes_but_not_from_half_a_record(tmp_path
     record.write_text(json.dumps(want.record | {"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade"):
         load_run(settings["out"])
-
-
-def test_the_first_releases_forced_space_is_not_mixed_with_todays_spacing(settings, tmp_path):
-    (tmp_path / "facts.csv").write_text(
-        "prompt,negated_prompt,target\n中国的首都是,中国的首都不是,北京\n", "utf-8"
-    )
-    settings["data"] = tmp_path / "facts.csv"
-    as_first_released(settings)
-    with pytest.raises(InputError, match="put a space before every target"):
-        run(settings)
-
-
-def as_first_released(settings, **more):
-    run(settings, **more)
-    record = load_run(settings["out"]).record
-    del record["tokens"]
-    (settings["out"] / "run.json").write_text(json.dumps(record))
-
-
-def test_a_first_releases_run_is_not_reused_for_a_file_with_other_controls_of_its_own(
-    settings, tmp_path
-):
-    settings["data"] = tmp_path / "facts.csv"
-    rows = "prompt,negated_prompt,target,condition\nPlato wrote in,{},Greek,paraphrase\n"
-    settings["data"].write_text(rows.format("Plato spoke"))
-    as_first_released(settings, controls=True)
-    settings["data"].write_text(rows.format("Plato taught in"))
-    with pytest.raises(InputError, match="differs in data"):
-        run(settings, controls=True)
 
 
 @pytest.mark.filterwarnings("ignore:Controls not built")
@@ -320,33 +339,6 @@ def test_a_run_resumes_without_a_control_that_was_added_since(settings, released
     fresh = settings["out"].with_name("fresh")
     run(settings, out=fresh)
     assert "shouted" in set(load_run(fresh).results.condition)
-
-
-@pytest.mark.filterwarnings("ignore:Controls not built")
-def test_a_first_releases_run_keeps_the_controls_that_it_drew(settings, tmp_path, monkeypatch):
-    settings["data"] = tmp_path / "facts.csv"
-    load_pairs()[::100].drop(columns="relation").to_csv(settings["data"], index=False)
-    with monkeypatch.context() as then:
-        then.setattr("lpakit.runs.experiment.add_controls", lambda pairs, _: add_controls(pairs, 5))
-        as_first_released(settings, controls=True)
-    drawn = load_run(settings["out"]).results
-    assert list(drawn.negated_prompt) != list(
-        add_controls(load_pairs(settings["data"])).negated_prompt
-    )
-    assert run(settings, controls=True) == [] and load_run(settings["out"]).results.equals(drawn)
-
-
-def test_a_first_releases_chat_run_resumes_only_if_its_template_needed_no_mending(
-    settings, monkeypatch
-):
-    template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
-    opening = "{% if add_generation_prompt %}assistant: {% endif %}"
-    Path(settings["model"], "chat_template.jinja").write_text(template + opening)
-    as_first_released(settings, prompt_format="chat")
-    run(settings, prompt_format="chat")
-    monkeypatch.setattr("lpakit.models.chat.Chat._bridge", ("</think>", ""))
-    with pytest.raises(InputError, match="took the chat template"):
-        run(settings, prompt_format="chat")
 
 
 def test_an_adapters_run_measures_its_own_weights_and_is_tied_to_its_base(settings, tmp_path):

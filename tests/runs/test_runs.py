@@ -14,12 +14,12 @@ import pandas as pd
 import psutil
 import pytest
 
-from lpakit import GradientProbe, InputError, add_controls, load_pairs, load_run
+from lpakit import GradientProbe, InputError, add_controls, cli, load_pairs, load_run
 from lpakit.paths import NOTEBOOKS
-from lpakit.runs import experiment
+from lpakit.runs import experiment, launch
 from tests.tiny import saved, tiny_model
 
-unix = pytest.mark.skipif(sys.platform == "win32", reason="several workers need Unix")
+unix = pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_run_survives_ctrl_c_a_killed_worker_and_a_killed_launcher(model, tmp_
         return json.loads((tmp_path / "run.json").read_text())
 
     def kill_worker(launcher):
-        launcher.children()[0].children()[0].kill()
+        launcher.children()[0].kill()
 
     finished = {}
     for stop, workers, said in [
@@ -104,8 +104,9 @@ def test_a_run_survives_ctrl_c_a_killed_worker_and_a_killed_launcher(model, tmp_
     pd.testing.assert_frame_equal(load_run(tmp_path).results, want, atol=1e-5)
 
 
-@unix
-def test_two_models_on_assigned_gpus_with_controls_and_hostile_text(model, tmp_path):
+def test_two_models_on_assigned_gpus_with_controls_and_hostile_text(
+    model, tmp_path, monkeypatch, capsys
+):
     other = saved(tiny_model("gpt2"), tmp_path / "other model")
     pairs = load_pairs()[::8].reset_index(drop=True)
     pairs.loc[0, ["relation", "prompt", "target"]] = [
@@ -116,11 +117,11 @@ def test_two_models_on_assigned_gpus_with_controls_and_hostile_text(model, tmp_p
     pairs.to_csv(tmp_path / "facts.csv", index=False)
     out = tmp_path / "out"
     flags = ["--data", tmp_path / "facts.csv", "--out", out, "--controls", "--shard-size", 200]
-    launcher = start("--model", model, "--model", other, *flags, CUDA_VISIBLE_DEVICES="91,93")
-    output, _ = launcher.communicate(timeout=300)
-    assert (
-        launcher.returncode == 0 and "Controls not built" in output and "holds a GPU" in output
-    ), output
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "91,93")
+    monkeypatch.setattr(launch, "free_gpu_memory", lambda: {"91": 10**10, "93": 10**10})
+    assert cli.main(["run", "--model", model, "--model", other, *map(str, flags)]) == 0
+    output = capsys.readouterr().err
+    assert "Controls not built" in output and "holds a GPU" in output
 
     run = load_run(out)
     assert [worker["cuda_visible_devices"] for worker in run.record["hardware"]] == ["91", "93"] * 2
