@@ -9,14 +9,16 @@ from numpy.typing import ArrayLike
 from plotly.graph_objects import Figure
 
 from lpakit.plot.layout import captioned, panel, sketch
-from lpakit.plot.marks import Point, Spec, arrows, labels, line
-from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREY, ORANGE, SIGNED, plain, signed
+from lpakit.plot.marks import Point, Spec, arrows, labels, line, markers
+from lpakit.plot.theme import BLUE, COLOURS, FAINT, GREEN, GREY, ORANGE, SIGNED, plain, signed
 
 
 def vectors(
     named: Mapping[str, ArrayLike],
     *,
     guides: Sequence[Sequence[Point]] = (),
+    wanted: Mapping[str, Sequence[Point]] | None = None,
+    handle: str | None = None,
     reach: float | None = None,
     title: str = "",
     x_title: str = "",
@@ -25,12 +27,17 @@ def vectors(
 ) -> Figure:
     """Named arrows from the origin: blue, orange, green and so on.
 
-    Each guide is a dotted line through points. The axes go to `reach`, or on to hold every arrow.
+    Each guide is a dotted line through points. What logic asks for is `wanted`: a green line
+    through points, with its name beneath the last. The arrow named `handle` gets a ring, which
+    invites a drag. The axes go to `reach`, or on to hold every arrow.
     """
-    longest = np.abs(np.nan_to_num(np.array(list(named.values()), dtype=float))).max()
+    longest = np.abs(np.nan_to_num(np.array(list(named.values()), dtype=float))).max(initial=0)
     if not reach or reach < 1.05 * longest:
         reach = 1.5 * longest or 1
     traces = [line(np.asarray(points), GREY, 1.5, "dot") for points in guides]
+    for name, points in (wanted or {}).items():
+        traces.append(line(np.asarray(points), GREEN, 3, "dash"))
+        traces.append(labels([np.subtract(points[-1], (0, 0.1 * reach))], [plain(name)], GREEN))
     places: list[np.ndarray] = []
     for (name, head), usual in zip(named.items(), cycle(COLOURS)):
         colour = (colours or {}).get(name, usual)
@@ -40,7 +47,11 @@ def vectors(
             place[1] += np.copysign(0.05 * reach, place[1] - places[-1][1])
         places.append(place)
         traces.append(arrows([((0, 0), head)], colour, 3))
-        traces.append(labels([place], [f" {plain(name)} "], colour, textposition=_beyond(head)))
+        side = _beyond(head)
+        if name == handle:
+            traces.append(markers(*np.c_[head], colour, size=28, opacity=0.3, hoverinfo="skip"))
+            place, side = place + (0, np.copysign(0.14 * reach, place[1] + 1e-9)), "middle center"
+        traces.append(labels([place], [f" {plain(name)} "], colour, textposition=side))
     return _plane(traces, reach, title, x_title, y_title)
 
 

@@ -2,8 +2,16 @@
 
 BREAKS = [('0.1 * gradients["fact"]', '0.1 * gradients["negation"]')]
 INVITED = [
-    ('.sort_values("cosine", ', '.sort_values("prompt", ', 0),
-    ("def one_step(cosine=0.9)", "def one_step(cosine=0.0)", 0),
-    ("step = 0.1 *", "step = 0.2 *", 0),
-    ("iloc[rank - 1]", "iloc[-rank]", 0),
+    ("step = 0.1 *", "step = 0.3 *", 0),
+    ("stored_negations(model), near", "stored_negations(model).head(3), near", 0),
 ]
+
+
+def try_as_a_reader(explorers):
+    [arrows] = [each for each in explorers if "angle" in each.controls]
+    arrows.touch(-0.7, 0.01)
+    assert "falls 100% as far" in arrows.figure.layout.title.text
+    [histogram] = [each for each in explorers if "near" in each.controls]
+    histogram.set(model=SMALL)
+    histogram.touch(-0.5, 10)  # there is no bar here, so the nearest is chosen
+    assert "Bob Marley" in histogram.canvas.figure

@@ -2,26 +2,27 @@
 
 BREAKS = [
     ("return {(t, h) for h, t in r}", "return {(h, t) for h, t in r}"),
-    ("return set(product(entities, entities)) - r", "return set(product(entities, entities))"),
-    ("(b, t) in s)", "(t, b) in s)"),
-    (
-        "algebra.reverse(q), algebra.negate(algebra.reverse(q))]",
-        "algebra.reverse(q), algebra.reverse(q)]",
-    ),
+    ("return set(product(people, people)) - r", "return set(product(people, people))"),
+    ("(witness, t) in s", "(t, witness) in s"),
+    ("turned: True", "turned: False"),
 ]
 INVITED = [
-    ('("Di", "Ed")}', '("Di", "Ed"), ("Bo", "Flo"), ("Zoe <b>", "Ann"), ("Cy", "Cy")}'),
-    ('{("Ann", "Bo"), ("Ann", "Di"), ("Bo", "Cy"), ("Di", "Ed")}', '{("Xi", "Yu"), ("Yu", "Xi")}'),
-    (
-        'textbox("pairs", "Ann Bo, Bo Cy, Cy Di")',
-        'textbox("pairs", "Ann Bo, Bo Cy, Cy Ann, Hal Hal,")',
-        0,
-    ),
-    ("converse(not_r)", "converse(r) | r", 0),
-    ("len(witnesses(first, second, h, t))", "len(witnesses(second, first, h, t))", 0),
-    ("compose(r, converse(r))}", 'compose(r, converse(r)), "r and r": r & r}', 0),
-    ("frozenset(corners(world, q))", "frozenset(world.family(q))", 0),
+    ('["Ann", "Bo", "Cy", "Di"]', '["Ann", "Bo", "Cy", "Di", "Zoe"]'),
+    ("compose(r, r)\n", "compose(r, converse(r))\n", 0),
+    (", algebra.negate(turned): False}", "}", 0),
 ]
+
+
+def try_as_a_reader(explorers):
+    [grids] = [each for each in explorers if "pairs" in each.controls]
+    grids.set(pairs="Ann Bo, Bo Cy")
+    grids.touch(0, 2)
+    grids.touch(1, 0)
+    assert grids.values["pairs"] == "Bo Cy, Cy Ann" and grids.result[3] == {("Bo", "Ann")}
+    [table] = [each for each in explorers if "q" in each.controls]
+    table.touch(1, 2)
+    assert table.values["q"] == ("Bo", "child_of", "Ann")
+    assert table.result["Ann", "parent_of", "Bo"]
 
 
 def compose_grids__with_nobody_in_between(r, s):

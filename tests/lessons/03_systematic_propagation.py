@@ -3,32 +3,24 @@
 import numpy as np
 
 BREAKS = [
-    ("[1, negation, converse, negation * converse]", "[1, negation, converse, converse]"),
-    ("[1, 0, -1, 0]", "[1, 0, 1, 0]"),
-    ("null_space(np.vstack([features.T, within]))", "null_space(features.T)"),
-    ('if method == "solved edit"', 'if method != "solved edit"'),
+    ("(1, -1, 1, -1)", "(1, -1, 1, 1)"),
+    ("np.linalg.lstsq(features, [1, 0])[0]", "features[0] - features[1]"),
+    ("my_edit(gram, wanted)", "(wanted / gram.diagonal())"),
+    ("len(features) - np.linalg.matrix_rank(features)", "len(features) - features.shape[1]"),
 ]
 INVITED = [
-    ("make_features(2, 12, negation", "5 * make_features(2, 3, negation", 0),
-    ("algebra = example_algebra(2)", "algebra = example_algebra(3, friends=True)"),
-    ("make_features(9, dimensions,", "make_features(5, dimensions,", 0),
-    ("families - missing_dimensions)", "families - missing_dimensions - 2)", 0),
-    ("make_features(9, 40)", "make_features(4, 6)", 0),
-    ("np.eye(len(own))[0]", "np.eye(len(own))[3]", 0),
+    ("np.ones((6, 1))", "np.eye(6)", 0),
+    ("features, [1, 0])", "features, [1, -1])", 0),
+    ("features = random_design(parameters)", "features = random_design(parameters) + 1", 0),
 ]
-SIGNS = np.array([[1], [-1], [1], [-1]])
 
 
-def make_equivariant__trusts_the_first_row(family):
-    return SIGNS * family[0]
-
-
-def make_equivariant__averages_without_signs(family):
-    return SIGNS * family.mean(axis=0)
-
-
-def make_equivariant__mends_negation_only(family):
-    return (family - family[[1, 0, 3, 2]]) / 2
+def try_as_a_reader(explorers):
+    [tables] = [each for each in explorers if "parameters" in each.controls]
+    tables.set(parameters=6)
+    tables.touch(1, 3)
+    assert "not_child_of(Bo, Ann)" in tables.figure.layout.title.text
+    assert "The solved edit: the family follows, and nothing else" in tables.canvas.figure
 
 
 def errors(a, b, c, d, rank, second_half=1):
@@ -83,24 +75,3 @@ def slp_errors__rank_of_the_fourth_members(features, families):
     return rank_at(3, features, families)
 
 
-def summed_signs(negated, turned, signs):
-    unit = np.eye(len(negated))
-    members = [unit, unit[negated], unit[turned], unit[negated[turned]]]
-    return np.tensordot(signs, members, 1)[:, np.unique(sum(members).astype(bool).argmax(axis=0))]
-
-
-def family_signs__counts_its_own_reversal_twice(negated, turned):
-    return summed_signs(negated, turned, [1, -1, 1, -1])
-
-
-def family_signs__flips_the_reversal(negated, turned):
-    return np.sign(summed_signs(negated, turned, [1, -1, -1, 1]))
-
-
-def family_signs__forgets_the_fourth_member(negated, turned):
-    return np.sign(summed_signs(negated, turned, [1, -1, 1, 0]))
-
-
-def family_signs__gives_every_query_a_column(negated, turned):
-    unit = np.eye(len(negated))
-    return np.sign(unit - unit[negated] + unit[turned] - unit[negated[turned]])
