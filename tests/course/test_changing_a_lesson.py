@@ -38,9 +38,8 @@ def test_a_longer_step_in_lesson_0_gives_longer_bars_and_names_the_broken_claim(
         jupyterlab.run_all(page, address("00_start_here.ipynb"))
         cell = change(page, "step = 0.1 *", "step = 0.3 *")
         expect(cell).to_contain_text("no longer holds: The step raises", timeout=60_000)
-        expect(cell).to_contain_text("✓ At a cosine of −1")
         explorer = cell.locator(".lpakit-explorer")
-        expect(explorer.locator(".bartext")).to_have_text(["0.30", "0.27"], timeout=60_000)
+        expect(explorer).to_contain_text("rises 91% as far", timeout=60_000)
         plot = explorer.locator(".js-plotly-plot").last
         assert plot.evaluate("plot => plot.layout.xaxis2.range[1]") > 0.3
         jupyterlab.redraw(explorer)

@@ -1,4 +1,4 @@
-"""The start page's map of the paper is right, and the theory needs no torch."""
+"""The reference page's map of the paper is right, and the theory needs no torch."""
 
 import ast
 import importlib
@@ -27,9 +27,8 @@ def text(name, kind="markdown"):
 def test_each_statement_of_the_paper_is_sent_to_a_section_that_names_it():
     listed = set()
     for claimed, name, anchor in map_of_the_paper():
-        sections = {
-            part.partition("\n")[0].replace(" ", "-"): part for part in text(name).split("\n## ")
-        }
+        parts = [*text(name).split("\n### "), *text(name).split("\n## ")]
+        sections = {part.partition("\n")[0].replace(" ", "-"): part for part in parts}
         assert claimed <= statements(sections[anchor]), f"{name}, {anchor}"
         listed |= claimed
     assert listed == {
