@@ -13,7 +13,7 @@ from typing import Any
 
 import nbformat
 
-from lpakit.course.teaching import COURSE, SOLUTION
+from lpakit.course.handout import COURSE, SOLUTION
 from lpakit.paths import NOTEBOOKS
 
 WORDS, CODE_LINES, FIGURE, EXERCISE, SOLUTION_LINE = 100, 10, 4, 5, 1
