@@ -21,4 +21,6 @@ def _family_signs(negated: np.ndarray, turned: np.ndarray) -> np.ndarray:
     return signs[:, firsts]
 
 
-family_signs = TrackExercise(_numbered_queries, _family_signs, name="family_signs", lesson="the extra on many small steps")
+family_signs = TrackExercise(
+    _numbered_queries, _family_signs, name="family_signs", lesson="the extra on many small steps"
+)

@@ -7,7 +7,7 @@ from lpakit.plot.charts import bars, checks, curves, dots, histogram, intervals
 from lpakit.plot.cosines import alignment, angle, in_bar, module_map, pair, report_card, ripples
 from lpakit.plot.diagrams import landscape, two_paths, vectors
 from lpakit.plot.layout import captioned, column, overlay, row
-from lpakit.plot.relations import family_square, network, two_hops, two_steps, wires
+from lpakit.plot.relations import two_hops, wires
 from lpakit.plot.symmetry import block_diagonal, circle_image, factors
 from lpakit.plot.tables import auto, grid, grids, message, table
 from lpakit.plot.theme import (
@@ -38,7 +38,6 @@ __all__ = [
     "curves",
     "dots",
     "factors",
-    "family_square",
     "grid",
     "grids",
     "histogram",
@@ -47,7 +46,6 @@ __all__ = [
     "landscape",
     "message",
     "module_map",
-    "network",
     "overlay",
     "pair",
     "percent",
@@ -58,7 +56,6 @@ __all__ = [
     "table",
     "two_hops",
     "two_paths",
-    "two_steps",
     "vectors",
     "wires",
     "BLUE",

@@ -57,5 +57,3 @@ def gram_matrix__of_cosines(features):
 
 def gram_matrix__as_a_covariance(features):
     return np.cov(features)
-
-

@@ -73,5 +73,3 @@ def slp_errors__rank_of_the_reversals(features, families):
 
 def slp_errors__rank_of_the_fourth_members(features, families):
     return rank_at(3, features, families)
-
-
