@@ -103,24 +103,11 @@ class Tangents(OneDNNLinears):
         return make_dual(output, reduce(torch.add, terms)) if terms else output
 
 
-def _attention(
-    query: Tensor,  # [row, head, token, width], as are the keys and values
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    is_causal: bool = False,
-    scale: float | None = None,
-    **_: Any,
-) -> Tensor:
-    """Attention in plain operations. No fused kernel has a forward-mode derivative.
+def _attention(q: Tensor, k: Tensor, v: Tensor, attn_mask: Any = None, **settings: Any) -> Tensor:
+    """Attention in plain operations, since no fused kernel has a forward-mode derivative.
 
-    torch's own plain form is no cure: on Apple's MPS it calls such a kernel too.
+    Asking for SDPBackend.MATH is not enough: on Apple's MPS, that calls such a kernel too.
     """
-    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
-    logits = query @ key.mT * (scale or query.shape[-1] ** -0.5)
-    if is_causal:
-        attn_mask = logits.new_ones(logits.shape[-2:], dtype=torch.bool).tril()
-    if attn_mask is not None:
-        is_flag = attn_mask.dtype == torch.bool
-        logits = logits + (attn_mask.float().log() if is_flag else attn_mask)
-    return logits.softmax(-1) @ value
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = attn_mask.float().log()
+    return torch._scaled_dot_product_attention_math(q, k, v, attn_mask, **settings)[0]

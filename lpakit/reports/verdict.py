@@ -96,9 +96,9 @@ def _outcome(facts: pd.DataFrame) -> str:
     fates, moves = facts.fate.tolist(), facts.move.tolist()
     if "learnt" in fates:
         return "The edit took" if facts.is_top_after.all() else "The edit took in part"
-    if moves.count("fell") > moves.count("rose"):  # it unlearns
-        if "lost" in fates:
-            return f"The edit erased {plot.counted(fates.count('lost'), 'fact')}"
+    if "lost" in fates and moves.count("fell") > moves.count("rose"):
+        return f"The edit erased {plot.counted(fates.count('lost'), 'fact')}"
+    if moves.count("fell") > len(moves) / 2:
         return f"The edit lowered {plot.counted(moves.count('fell'), 'target')}"
     if facts.is_top_before.all():
         return "No target was new to the base model"

@@ -39,6 +39,7 @@ def table(*facts, negation=(0.00046, 0.74)):
         ([LEARNT, LOST], "The edit took in part:"),
         ([LEARNT, FAILED], "The edit took in part:"),
         ([FAILED, KNOWN], "The edit did not take:"),
+        ([(0.2, 0.001), (0.2, 0.2), (0.2, 0.2)], "The edit did not take:"),
         ([KNOWN], "No target was new"),
         ([LOST], "The edit erased 1 fact:"),
         ([LOST, LOST, FAILED], "The edit erased 2 facts:"),
