@@ -88,7 +88,7 @@ def _for_a_column(figure: dict) -> dict:
     layout = figure["layout"]
     x, y = layout["xaxis"], layout["yaxis"]
     names = y.get("ticktext", [])
-    height = 0.6 * layout["height"]
+    height = 260.0
     if names:  # in smaller letters, so that 60 relations fit a page
         y["tickfont"] = {"size": 9.5}
         lines = max(1 + name.count("<br>") for name in names)

@@ -92,9 +92,9 @@ def tabular(rows: pd.DataFrame) -> str:
 
 
 def _need(texts: list[str]) -> int:
-    """A column's claim on the width: its longest word, and a third of its longest text."""
+    """A column's claim on the width: its longest word, and a sixth of its longest text."""
     longest_word = max(len(word) for text in texts for word in text.split(" "))
-    return min(longest_word, WORD) + min(max(map(len, texts)), 60) // 3
+    return min(longest_word, WORD) + min(max(map(len, texts)), 60) // 6
 
 
 def _with_intervals(rows: pd.DataFrame) -> pd.DataFrame:
