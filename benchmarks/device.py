@@ -10,6 +10,7 @@ import copy
 import gc
 import io
 import json
+import logging
 import multiprocessing
 import os
 import shutil
@@ -432,6 +433,7 @@ STEPS: dict[str, tuple] = {
 def take(bench: Bench, step: Callable[..., str], *arguments: Any) -> str:
     """A step, in the process that takes the steps. It gives the device's memory back."""
     transformers.logging.disable_progress_bar()
+    logging.getLogger("accelerate").setLevel(logging.ERROR)  # it would report the streaming
     warnings.simplefilter("ignore")
     found = step(bench, *arguments)
     gc.collect()

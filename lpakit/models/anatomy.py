@@ -94,19 +94,18 @@ class Anatomy:
 def find_blocks(model: Any) -> tuple[str, nn.ModuleList]:
     """The name and the list of the transformer blocks of the model's language part."""
     depth = getattr(model.config.get_text_config(), "num_hidden_layers", None)
-    stacks: dict[str, nn.ModuleList] = {}
-    for name, module in model.named_modules():
-        is_stack = isinstance(module, nn.ModuleList) and len(module) == depth
-        if is_stack and not any(name.startswith(f"{outer}.") for outer in stacks):
-            stacks[name] = module
-    names = list(stacks)
-    if len(names) > 1:  # a vision tower may be as deep as the language model
+    stacks = [
+        (name, module)
+        for name, module in model.named_modules()
+        if isinstance(module, nn.ModuleList) and len(module) == depth
+    ]
+    if len(stacks) > 1:  # a vision tower, or a list of experts, may be as long
         embedding = model.get_input_embeddings()
-        names = [name for name in names if embedding in _parent(model, name).modules()]
-    if len(names) != 1:
+        stacks = [each for each in stacks if embedding in _parent(model, each[0]).modules()]
+    if len(stacks) != 1:
         kind = type(model).__name__
         raise InputError(f"{kind} has no single stack of blocks. Use a decoder-only model.")
-    return names[0], stacks[names[0]]
+    return stacks[0]
 
 
 def _parent(model: Any, path: str) -> nn.Module:

@@ -54,23 +54,22 @@ def choose(device: str) -> list[str]:
     accelerators = gpus or (["mps"] if torch.backends.mps.is_available() else [])
     if device != "auto":
         named = gpus if device == "cuda" and gpus else str(device).split(",")
-        if not set(named) <= {*accelerators, "cpu"}:
-            present = ", ".join([*accelerators, "cpu"])
-            raise InputError(f"There is no device {device!r} here. Use auto, or one of {present}.")
-        for name in named:
-            if name != "cpu" and fault(name):
+        for name in set(named) - {"cpu"}:
+            if name not in accelerators:
+                present = ["auto", *accelerators, "cpu"]
+                raise InputError(f"There is no device {name!r} here. Use one of {present}.")
+            if fault(name):
                 raise InputError(f"{fault(name)} Use the device cpu, or another build of torch.")
         return named
-    faults = list(filter(None, map(fault, accelerators)))
     working = [name for name in accelerators if not fault(name)] or ["cpu"]
+    for name in filter(fault, accelerators):
+        notice(f"{fault(name)} Computing on {', '.join(working)}.")
     given = os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0].strip()
     if not accelerators and given not in ("", "-1", "NoDevFiles"):
-        faults = [
+        notice(
             f"This job holds a GPU, but torch {torch.__version__} sees none. "
-            "Install a build for CUDA."
-        ]
-    if faults:
-        notice(f"{faults[0]} Computing on {', '.join(working)}.")
+            "Install a build for CUDA. Computing on cpu."
+        )
     return working
 
 

@@ -100,12 +100,9 @@ def _converted(modules: Iterable[nn.Module], convert: Callable[[Tensor], Tensor]
     with ExitStack() as stack:
         for module in modules:
             for name, value in module._parameters.items():
-                if value is None:
-                    continue
-                if value not in made:
-                    new = convert(value)
-                    made[value] = value if new is value else nn.Parameter(new.detach(), False)
-                if made[value] is not value:
+                if value is not None and value not in made and (new := convert(value)) is not value:
+                    made[value] = nn.Parameter(new.detach(), False)
+                if value in made:
                     stack.enter_context(_replaced_parameter(module, name, made[value]))
         yield
 

@@ -22,11 +22,11 @@ from lpakit.runs.record import (
     as_stored,
     parse_record,
     read_record,
+    read_shards,
     read_table,
     write_record,
 )
 from lpakit.runs.settings import Settings
-from lpakit.runs.shards import Shards
 from lpakit.spreadsheet import to_csv
 
 OUTPUTS = ["run.json", "results.parquet", "results.csv", "report.html", "pairs.parquet", "shards"]
@@ -150,11 +150,12 @@ def _clear_damage(folder: Path, pairs: pd.DataFrame) -> None:
 def finish(folder: Path) -> None:
     """Join the shards, and last of all mark the run complete."""
     record = read_record(folder)
-    parts = [part for model in record["models"] for part in Shards(folder, model["name"]).read()]
-    record["hardware"] = []
+    parts, _ = read_shards(folder)
+    if sum(map(len, parts)) != record["data"]["pairs"] * len(record["models"]):
+        raise InputError(f"A shard in {folder} is missing or damaged. Repeat the command.")
+    workers = {str(part.attrs["worker"]): part.attrs["worker"] for part in parts}
+    record["hardware"] = list(workers.values())
     for part in parts:
-        if part.attrs["worker"] not in record["hardware"]:
-            record["hardware"].append(part.attrs["worker"])
         for text in part.attrs["notices"]:
             if text not in record["notices"]:
                 record["notices"].append(text)

@@ -14,6 +14,7 @@ from lpakit.models import memory
 from lpakit.options import Options
 from lpakit.runs.cluster import (
     Cluster,
+    Gpus,
     WorkerPlan,
     describe,
     free_gpu_memory,
@@ -34,7 +35,7 @@ def launched(settings: Settings, cluster: Cluster) -> Iterator[Kernel]:
     gpus = likely_gpus(settings, cluster)
     piped = settings.data.startswith("/dev/")  # a kernel cannot read this process's pipe
     if cluster.slurm is not None or (cluster.workers or 1) > 1 or gpus > 1 or piped:
-        _with_workers(settings, cluster)
+        _with_workers(settings, cluster, free_gpu_memory() if gpus else {})
         with Kernel() as kernel:
             yield kernel
         return
@@ -47,7 +48,7 @@ def launched(settings: Settings, cluster: Cluster) -> Iterator[Kernel]:
         yield kernel
 
 
-def _with_workers(settings: Settings, cluster: Cluster) -> None:
+def _with_workers(settings: Settings, cluster: Cluster, gpus: Gpus) -> None:
     import torch
 
     from lpakit.models import checkpoints, loading
@@ -63,31 +64,32 @@ def _with_workers(settings: Settings, cluster: Cluster) -> None:
             "The jobs ask for GPUs, but this torch is built for the CPU, and will compute there. "
             "Install a build for CUDA, or give --gpus-per-worker 0."
         )
-    folder = settings.folder
-    gpus = free_gpu_memory() if likely_gpus(settings, cluster) else {}
     models, plans = [], []
     for name in settings.models:
         model = loading.plan(name, settings.options, here=False, revision=settings.revision)
         models.append(model)
         plans.append(plan_workers(name, model.shape, settings, cluster, gpus))
     pairs, record = experiment.prepare(settings, models)
-    with experiment.claimed(folder, pairs, record):
+    with experiment.claimed(settings.folder, pairs, record):
         lines = map(_line, [model.checkpoint for model in models], plans)
         print(*record["notices"], *lines, sep="\n", file=sys.stderr)
         for model, plan in zip(models, plans, strict=True):
-            shards = Shards(folder, model.name)
+            shards = Shards(settings.folder, model.name)
             if shards.pending():
                 checkpoints.fetch(model.checkpoint)
-                _share(settings, cluster, shards, plan, torch.get_num_threads())
-        experiment.finish(folder)
+                _share(settings, cluster, shards, plan)
+        experiment.finish(settings.folder)
 
 
-def _share(settings: Settings, cluster: Cluster, shards: Any, plan: WorkerPlan, cores: int) -> None:
+def _share(settings: Settings, cluster: Cluster, shards: Any, plan: WorkerPlan) -> None:
     """Deal one model's shards to workers, and wait for them. However this ends, none is left."""
+    import torch
+
     pending, jobs = shards.pending(), []
     groups = plan.groups[: len(pending)]
+    threads = torch.get_num_threads() // len(groups) or 1
     environment = {
-        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(cores // len(groups) or 1),
+        "OMP_NUM_THREADS": os.getenv("OMP_NUM_THREADS", str(threads)),
         memory.HOST_SHARE: str(plan.host + memory.PYTHON),  # a worker counts its own imports
     }
     with ExitStack() as stack:
@@ -146,8 +148,7 @@ def dry_run(settings: Settings, cluster: Cluster) -> None:
         print("Data: Negated LAMA, a 75 MB download unless it is cached, CC BY-NC 4.0")
     else:
         print(f"Data: {len(experiment.read_pairs(settings))} pairs from {settings.data}")
-    state = "which holds this run" if earlier else "new"
-    print(f"Folder: {settings.out}, {state}, in shards of {settings.shard_size} pairs")
+    print(f"Folder: {settings.out}, in shards of {settings.shard_size} pairs")
     for name in settings.models:
         known = MODELS.get(name)
         line = known and f"{name}: {known}\n  {usual}"  # this much needs no network

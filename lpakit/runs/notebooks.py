@@ -62,13 +62,12 @@ class Kernel:
 
     def submit(self, *task: Any) -> Future:
         """`_execute` in a thread, since in the main one papermill would take over the signals."""
-        import papermill
+        import papermill  # noqa: F401 (here, so that Ctrl-C can still stop the slow import)
 
-        return ThreadPoolExecutor(1).submit(self._execute, papermill, *task)
+        return ThreadPoolExecutor(1).submit(self._execute, *task)
 
     def _execute(
         self,
-        papermill: Any,
         name: str,
         parameters: dict[str, Any],
         folder: Path,
@@ -76,6 +75,8 @@ class Kernel:
         stderr: IO[str] | None = None,
     ) -> Any:
         """Run a notebook, and keep it as notebooks/`copy` in a run's folder."""
+        import papermill
+
         logging.getLogger("papermill").setLevel(logging.CRITICAL)
         # Two clients of one name would get each other's replies.
         self._manager.session.session = str(uuid.uuid4())

@@ -43,7 +43,8 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
     folder = Path(folder).expanduser()
     record = read_record(folder)
     results = read_table(folder / "results.parquet")
-    measured, damaged = read_shards(folder)
+    sound, damaged = read_shards(folder)
+    measured = pd.concat(sound or [pd.DataFrame()], ignore_index=True)
     wanted = record["data"]["pairs"] * len(record["models"])
     if record["status"] == "complete" and results is not None:
         if len(measured) == wanted and not measured.cosine.equals(results.get("cosine")):
@@ -66,12 +67,11 @@ def load_run(folder: str | os.PathLike, partial: bool = False) -> Run:
     return Run(measured, record | {"status": "unfinished"})
 
 
-def read_shards(folder: Path) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of the sound shards, and the names of the damaged ones."""
+def read_shards(folder: Path) -> tuple[list[pd.DataFrame], list[str]]:
+    """The sound shards, and the names of the damaged ones."""
     shards = {path.name: read_table(path) for path in sorted(folder.glob(SHARDS))}
     sound = [shard for shard in shards.values() if shard is not None]
-    rows = pd.concat(sound or [pd.DataFrame()], ignore_index=True)
-    return rows, [name for name, shard in shards.items() if shard is None]
+    return sound, [name for name, shard in shards.items() if shard is None]
 
 
 def read_table(path: Path) -> pd.DataFrame | None:

@@ -13,7 +13,7 @@ from lpakit.errors import InputError, collected_notices
 from lpakit.files import write_whole
 from lpakit.runs import identity
 from lpakit.runs.provenance import hardware, versions
-from lpakit.runs.record import SHARDS, read_record, read_table
+from lpakit.runs.record import SHARDS, read_record
 from lpakit.runs.settings import Settings
 
 
@@ -41,13 +41,6 @@ class Shards:
 
     def pairs_left(self) -> int:
         return sum(len(self.rows[number]) for number in self.pending())
-
-    def read(self) -> Iterator[pd.DataFrame]:
-        for path in map(self.path, range(len(self.rows))):
-            shard = read_table(path)
-            if shard is None:
-                raise InputError(f"{path} is missing or damaged. Repeat the command.")
-            yield shard
 
     def load_probe(self, settings: Settings) -> Any:
         """A probe of this model, at the hub commit that the run began with."""

@@ -81,6 +81,7 @@ def models(limit, tmp_path, monkeypatch):
         )
         monkeypatch.setattr(hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(hub.constants, "ENDPOINT", address)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # made anew
         monkeypatch.setattr(hub.hf_api.api, "endpoint", address)
         monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", False)
