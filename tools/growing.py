@@ -1,7 +1,8 @@
-"""Remake lesson 13's stored runs: python -m tools.growing
+"""Remake the stored runs of lesson 13 and its extra: python -m tools.growing
 
 The world, the models, the training loop and the measurements are the lesson's own: this executes
-its cells that have the tag `experiment`. It adds only a way to train many models at once.
+its cells that have the tag `experiment`. It adds a way to train many models at once, and
+runs the experiments of tools/grown_logic.py.
 """
 
 import argparse
@@ -13,19 +14,19 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from copy import deepcopy
 from dataclasses import asdict, dataclass
-from functools import cache
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 import torch
 from torch.func import functional_call, stack_module_state, vmap
 
-ROOT = Path(__file__).parents[1]
-LESSON = ROOT / "notebooks" / "13_growing_logic.ipynb"
+from lpakit.paths import DATA
+from tools import grown_logic
+from tools.grown_logic import RULES, WEIGHTS, lesson
+
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 # A seed draws the world, the first weights and the batches. Stored runs count theirs from 0.
@@ -39,7 +40,7 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Run:
-    model: str  # one of the lesson's MODELS, or of its RULES for AND
+    model: str  # one of the lesson's MODELS, or of the RULES for AND
     lr: float
     weight_decay: float
     in_full: float
@@ -50,26 +51,16 @@ class Run:
 Job = tuple[list[Run], int]  # runs to train together, and the steps between kept weights
 
 
-@cache
-def lesson() -> SimpleNamespace:
-    """All that the lesson's tagged cells define."""
-    names: dict[str, Any] = {"__name__": __name__}
-    for cell in json.loads(LESSON.read_text("utf-8"))["cells"]:
-        if "experiment" in cell["metadata"].get("tags", []):
-            exec("".join(cell["source"]), names)
-    return SimpleNamespace(**names)
-
-
 def untrained(run: Run) -> torch.nn.Module:
     torch.manual_seed(run.seed)
-    if run.model in lesson().RULES:
-        return lesson().WithAnd(run.model)
-    return lesson().MODELS[run.model]()
+    if run.model in RULES:
+        return grown_logic.WithAnd(run.model)
+    return lesson.MODELS[run.model]()
 
 
 def batches(run: Run) -> tuple[torch.Tensor, torch.Tensor]:
-    draw = lesson().draw_batches_with_and if run.model in lesson().RULES else lesson().draw_batches
-    sentences, truth = draw(lesson().make_world(run.in_full, run.seed), run.steps, run.seed)
+    draw = grown_logic.draw_batches_with_and if run.model in RULES else lesson.draw_batches
+    sentences, truth = draw(lesson.make_world(run.in_full, run.seed), run.steps, run.seed)
     return sentences.to(DEVICE), truth.to(DEVICE)
 
 
@@ -100,7 +91,7 @@ def train_together(runs: list[Run], every: int) -> dict[Run, dict[int, dict]]:
 
     data = [torch.stack(part, dim=1) for part in zip(*map(batches, runs), strict=True)]
     history: dict[Run, dict[int, dict]] = {run: {} for run in runs}
-    for step in lesson().train(models, torch.optim.AdamW(settings, fused=True), *data):
+    for step in lesson.train(models, torch.optim.AdamW(settings, fused=True), *data):
         if step % every == 0 or step == runs[0].steps:
             now = {name: weight.detach().cpu() for name, weight in weights().items()}
             for row, run in enumerate(runs):
@@ -118,30 +109,32 @@ def train_to_files(runs: list[Run], every: int, folder: str) -> dict[Run, Path]:
 
 def measure(run: Run, path: Path) -> dict[str, Rows]:
     """One run's rows for each table."""
-    cells, model, history = lesson(), untrained(run), torch.load(path)
-    world = cells.make_world(run.in_full, run.seed)
+    model, history = untrained(run), torch.load(path)
+    world = lesson.make_world(run.in_full, run.seed)
     model.load_state_dict(history[run.steps])
-    if run.model in cells.RULES:
-        return {"growing_and": [cells.and_errors(model, world)]}
-    hidden, known = world.sentences[-cells.HIDDEN :], world.sentences[: cells.HIDDEN]
-    last = cells.answers(model, world) | cells.cosines(model, world) | cells.shares(model, hidden)
+    if run.model in RULES:
+        return {"growing_and": [grown_logic.and_errors(model, world)]}
+    hidden, known = world.sentences[-lesson.HIDDEN :], world.sentences[: lesson.HIDDEN]
+    last = (
+        lesson.answers(model, world) | lesson.cosines(model, world) | lesson.shares(model, hidden)
+    )
     if run.seed in TUNING_SEEDS:
         return {"growing_search": [last]}
     tables = defaultdict(list, growing_ends=[last])
-    if len(history) <= 2:  # only its end was kept
-        return tables
     earlier = deepcopy(model)
     for step, weights in history.items():
         earlier.load_state_dict(weights)
-        found = cells.answers(earlier, world) | cells.cosines(earlier, world)
+        found = lesson.answers(earlier, world) | lesson.cosines(earlier, world)
         tables["growing_steps"].append({"step": step} | found)
-    for name, only in cells.WEIGHTS.items() if run.in_full == USUAL else ():
+    for name, only in WEIGHTS.items() if run.in_full == USUAL else ():
         label = {"weights": name}
-        tables["growing_in_a_row"] += [label | row for row in cells.in_a_row(model, world, only)]
-        tables["growing_unlearning"].append(label | cells.unlearn(model, world, only))
+        tables["growing_in_a_row"] += [
+            label | row for row in grown_logic.in_a_row(model, world, only)
+        ]
+        tables["growing_unlearning"].append(label | grown_logic.unlearn(model, world, only))
         for facts, families in {"hidden": hidden, "known": known}.items():
             for size, steps in [(4.0, 20), (0.01, 1)]:
-                found = cells.shares(model, families, only, size, steps)
+                found = lesson.shares(model, families, only, size, steps)
                 tables["growing_edits"].append(label | {"facts": facts, "size": size} | found)
     return tables
 
@@ -149,20 +142,20 @@ def measure(run: Run, path: Path) -> dict[str, Rows]:
 def search_jobs(steps: int) -> list[Job]:
     """The same grid, worlds and number of steps for each model."""
     grid = list(product(RATES, DECAYS, [USUAL], TUNING_SEEDS))
-    return [([Run(model, *point, steps) for point in grid], steps) for model in lesson().MODELS]
+    return [([Run(model, *point, steps) for point in grid], steps) for model in lesson.MODELS]
 
 
 def stored_jobs(search: pd.DataFrame, given: argparse.Namespace) -> list[Job]:
     """Each model with its best settings, and each rule for AND with the product's."""
-    best, jobs = lesson().best_settings(search), []
-    for model in given.model or [*lesson().MODELS, *lesson().RULES]:
-        is_rule = model in lesson().RULES
+    best, jobs = lesson.best_settings(search), []
+    for model in given.model or [*lesson.MODELS, *RULES]:
+        is_rule = model in RULES
         settings = best["product" if is_rule else model]
         grid = product([USUAL] if is_rule else given.in_full, range(given.seeds))
         runs = [Run(model, **settings, in_full=f, seed=seed, steps=given.steps) for f, seed in grid]
         # A GPU gains from training all at once. A CPU does not, and can save each run as it ends.
         groups = [runs] if DEVICE == "cuda" else [[run] for run in runs]
-        jobs += [(group, given.steps if given.ends_only else 100) for group in groups]
+        jobs += [(group, 100) for group in groups]
     return jobs
 
 
@@ -202,12 +195,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep-search", action="store_true", help="use the search that is stored")
     parser.add_argument("--model", action="append", help="remake the runs of this model alone")
-    parser.add_argument("--ends-only", action="store_true", help="fill only growing_ends")
     parser.add_argument("--in-full", type=float, nargs="+", default=IN_FULL)
     parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--steps", type=int, default=STEPS)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
-    parser.add_argument("--out", type=Path, default=ROOT / "data" / "reference")
+    parser.add_argument("--out", type=Path, default=DATA / "reference")
     given = parser.parse_args()
     start = get_context("spawn")  # CUDA does not survive a fork
     with ProcessPoolExecutor(given.workers, start, torch.set_num_threads, (1,)) as pool:

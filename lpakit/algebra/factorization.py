@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpakit.algebra.features import as_features
+from lpakit.algebra.numerics import require_size
 from lpakit.algebra.parity import flipped_rows
 from lpakit.algebra.queries import RelationAlgebra
 from lpakit.algebra.slp import check_slp
@@ -95,10 +96,7 @@ def factorize(algebra: RelationAlgebra, features: ArrayLike) -> Factorization:
     ({(3,): 2, (2, 1): 3, (1, 1, 1): 1}, True)
     """
     phi = as_features(algebra, features)
-    if len(algebra.entities) > MAX_ENTITIES:
-        raise InputError(
-            f"factorize takes 1 to {MAX_ENTITIES} entities, not {len(algebra.entities)}. Use fewer."
-        )
+    require_size(len(algebra.entities), "The factorization", "Use fewer.", MAX_ENTITIES, "entities")
     report = check_slp(algebra, phi)
     if not report:
         raise InputError(

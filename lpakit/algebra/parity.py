@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from lpakit.algebra.features import as_features
 from lpakit.algebra.queries import RelationAlgebra
 
+PARITIES = {1: "even", -1: "odd"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ParitySplit:
@@ -31,10 +33,9 @@ class ParitySplit:
         return self.shares[1, -1] + self.shares[-1, 1]
 
     def __repr__(self) -> str:
-        word = {1: "even", -1: "odd"}
         lines = []
         for (pair, relation), share in self.shares.items():
-            label = f"pair {word[pair]}, relation {word[relation]}:"
+            label = f"pair {PARITIES[pair]}, relation {PARITIES[relation]}:"
             lines.append(f"{label:26}{share:6.1%}")
         return "\n".join(lines)
 

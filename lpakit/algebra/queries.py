@@ -1,7 +1,7 @@
 """The closure of some relations, its queries and their logical families (Sections 2.2 to 2.4)."""
 
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -188,7 +188,7 @@ def example_algebra(count: int = 3, parents: bool = True, friends: bool = False)
     if not isinstance(count, int | np.integer) or not 1 <= count <= len(CAST):
         raise InputError(f"The cast has 1 to {len(CAST)} entities, not {count!r}.")
     names = CAST[:count]
-    relations = {"parent_of": set(zip(names, names[1:], strict=False))} if parents else {}
+    relations = {"parent_of": set(pairwise(names))} if parents else {}
     if friends:
         relations["friend_of"] = {
             *zip(names, names[2:], strict=False),

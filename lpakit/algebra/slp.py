@@ -7,11 +7,9 @@ from numpy.typing import ArrayLike
 
 from lpakit.algebra.features import as_features
 from lpakit.algebra.numerics import TOLERANCE, column_space, scaled, worst
-from lpakit.algebra.parity import split_four_ways
+from lpakit.algebra.parity import PARITIES, split_four_ways
 from lpakit.algebra.queries import Query, RelationAlgebra
 from lpakit.errors import InputError
-
-_PARITIES = {-1: "odd", 1: "even"}
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ def check_slp(
         independence = Condition(False, 1 - rank / len(first), algebra.queries[tangled])
 
     by_sign = split_four_ways(phi, negated, turned).shares
-    shares = {(_PARITIES[a], _PARITIES[b]): share for (a, b), share in by_sign.items()}
+    shares = {(PARITIES[a], PARITIES[b]): share for (a, b), share in by_sign.items()}
     return SLPReport(
         equivariance(negated, -1), equivariance(turned, 1), independence, rank, len(first), shares
     )

@@ -1,4 +1,4 @@
-"""The exercises of lesson 6, on Theorem 3, and of the extra on the ways round it."""
+"""The exercises of lesson 6, on Theorem 3."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -6,9 +6,8 @@ from itertools import product
 import numpy as np
 from scipy.linalg import null_space
 
-from lpakit.algebra import bilinear_operator, encodings, truth_classes
-from lpakit.exercises._cases import cases, whole
-from lpakit.views import Exercise, TrackExercise
+from lpakit.algebra import encodings, truth_classes
+from lpakit.views import TrackExercise
 
 
 def _stability_cases() -> Iterator[tuple]:
@@ -27,8 +26,8 @@ def _stability_cases() -> Iterator[tuple]:
         for broken in [*dependencies, dependencies[0] - dependencies[1]]:
             yield before, kept + np.outer(broken, [0, 1])
     for language in map(truth_classes, (1, 2)):
-        for features, context in product(encodings(language).values(), language.conjunction.T[:4]):
-            yield features, features[context]
+        for features, partner in product(encodings(language).values(), language.conjunction.T[:4]):
+            yield features, features[partner]
 
 
 def _keeps_dependencies(before: np.ndarray, after: np.ndarray) -> bool:
@@ -36,38 +35,19 @@ def _keeps_dependencies(before: np.ndarray, after: np.ndarray) -> bool:
 
 
 def _languages() -> Iterator[tuple]:
-    for atoms, contexts in [(1, []), (1, [0]), (2, []), (2, [0]), (2, [0, 1]), (2, [0, 2, 4])]:
+    for atoms, partners in [(1, []), (1, [0]), (2, []), (2, [0]), (2, [0, 1]), (2, [0, 2, 4])]:
         language = truth_classes(atoms)
-        yield language.negation, language.conjunction, contexts
+        yield language.negation, language.conjunction, partners
 
 
-def _count_solutions(negation: np.ndarray, conjunction: np.ndarray, contexts: list[int]) -> int:
+def _count_solutions(negation: np.ndarray, conjunction: np.ndarray, partners: list[int]) -> int:
     unit = np.eye(len(negation))
     flips = unit + unit[negation]
-    equations = [flips, *(flips @ unit[conjunction[:, context]] for context in contexts)]
+    equations = [flips, *(flips @ unit[conjunction[:, partner]] for partner in partners)]
     return null_space(np.vstack(equations)).shape[1]
 
 
-def _weights_and_products() -> Iterator[tuple]:
-    for size, width in [(2, 1), (2, 2), (3, 3), (4, 2)]:
-        products = whole(size, size, width)
-        yield *whole(2, size) + 0.5, products + products.swapaxes(0, 1)
-
-
-def _extend(a: np.ndarray, b: np.ndarray, products: np.ndarray) -> np.ndarray:
-    return np.tensordot(np.outer(a, b), products)
-
-
-_CLASSES = truth_classes(2)
-_FEATURES = encodings(_CLASSES)["plus_minus_with_constant"]
-_conjoin_cases = cases(*product(_FEATURES[:4], repeat=2), -2 * _FEATURES[:2], *whole(3, 2, 5))
-
-
-def _conjoin(u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    return bilinear_operator(_CLASSES, _FEATURES)(u, v).round(9) + 0
-
-
-keeps_dependencies = Exercise(_stability_cases, _keeps_dependencies)
+keeps_dependencies = TrackExercise(
+    _stability_cases, _keeps_dependencies, name="keeps_dependencies", lesson=6
+)
 count_solutions = TrackExercise(_languages, _count_solutions, name="count_solutions", lesson=6)
-extend = TrackExercise(_weights_and_products, _extend, name="extend", lesson=6)
-conjoin = Exercise(_conjoin_cases, _conjoin)

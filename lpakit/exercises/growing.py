@@ -1,4 +1,4 @@
-"""The exercises of lesson 13."""
+"""The exercise of lesson 13."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -15,13 +15,4 @@ def _find_converses(even: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, np.n
     return cosines.argmax(axis=1), cosines.max(axis=1)
 
 
-_logit_cases = cases([[[2.0, -1, 3, -2], [-1, 4, -2, 1], [1, -1, -1, 1]]], *normal(3, 1, 40, 4))
-
-
-def _contradicted(logits: np.ndarray) -> float:
-    votes = np.sign(logits) @ [1, -1, 1, -1]
-    return float(np.mean(np.abs(votes) < 4))
-
-
 find_converses = TrackExercise(_word_cases, _find_converses, name="find_converses", lesson=13)
-contradicted = TrackExercise(_logit_cases, _contradicted, name="contradicted", lesson=13)

@@ -8,7 +8,6 @@ from lpakit.plot.cosines import alignment, angle, in_bar, module_map, pair, repo
 from lpakit.plot.diagrams import landscape, two_paths, vectors
 from lpakit.plot.layout import captioned, column, overlay, row
 from lpakit.plot.relations import two_hops, wires
-from lpakit.plot.symmetry import block_diagonal, circle_image, factors
 from lpakit.plot.tables import auto, grid, grids, message, table
 from lpakit.plot.theme import (
     BLUE,
@@ -29,15 +28,12 @@ __all__ = [
     "angle",
     "auto",
     "bars",
-    "block_diagonal",
     "captioned",
     "checks",
-    "circle_image",
     "column",
     "counted",
     "curves",
     "dots",
-    "factors",
     "grid",
     "grids",
     "histogram",

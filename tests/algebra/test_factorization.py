@@ -223,7 +223,7 @@ def test_parity_parts_have_their_signs_and_measure_the_converse_error(algebra, s
 
 def test_bad_input_is_refused():
     algebra, large = example_algebra(3), RelationAlgebra([*"ABCDEFGHI"], {"r": set()})
-    with pytest.raises(InputError, match="1 to 8 entities, not 9"):
+    with pytest.raises(InputError, match="limit is 8"):
         factorize(large, large.family_signs())
     with pytest.raises(InputError, match="independence: fails"):
         factorize(algebra, random_slp_features(algebra)[:, :8])

@@ -2,16 +2,15 @@ import numpy as np
 from scipy.linalg import null_space
 
 BREAKS = [
-    ("sign**2 * length", "sign * length"),
-    ('links["Ann", witness] and links', 'links["Ann", witness] or links'),
-    ("(weight, formula & context)", "(weight, formula)"),
-    ("my_extend(a, b, products)", "my_extend(a, a, products)"),
+    ("(a @ ruler) * (b @ ruler) * u", "(a @ ruler) * u"),
+    ('"φ(p) × φ(q)": u * v', '"φ(p) × φ(q)": np.minimum(u, v)'),
+    ("language.truth - (language.truth @ softmax(theta))[:, None]", "language.truth"),
+    ('"i,j,ijc->c", a, b', '"i,j,ijc->c", a, a'),
 ]
 INVITED = [
-    ('("Ann", "Di"): a_second_path', '("Ann", "Di"): True', 0),
-    ("(+1, p), (+1, ~p), (-1, q)", "(+3, p & q), (+1, ~p), (-1, q)", 0),
-    ("phi(left, encoding), phi(right", "2 * phi(left, encoding), phi(right", 0),
-    ("sign**2", "sign"),
+    ("return -u, bilinear(-u, -u)", "return u, bilinear(u, u)", 0),
+    ("gradients(theta)[language.index(q)]", "gradients(theta)[language.index(p & q)]", 0),
+    ("u, v = phi(left, name)", "u, v = 2 * phi(left, name)", 0),
 ]
 
 
@@ -47,22 +46,6 @@ def keeps_dependencies__looks_at_columns(before, after):
     return np.allclose(after @ null_space(before), 0)
 
 
-def extend__pairs_each_weight_only_with_its_own(a, b, products):
-    return np.einsum("i,i,iic->c", a, b, products)
-
-
-def extend__adds_the_weights(a, b, products):
-    return np.einsum("ij,ijc->c", a[:, None] + b, products)
-
-
-def extend__takes_each_pair_once(a, b, products):
-    return np.einsum("ij,ijc->c", np.triu(np.outer(a, b)), products)
-
-
-def extend__weights_the_wrong_axes(a, b, products):
-    return a @ (b @ products).sum(axis=1)
-
-
 def nullity(negation, pairs, sign=1):
     unit = np.eye(len(negation))
     rows = [
@@ -72,29 +55,29 @@ def nullity(negation, pairs, sign=1):
     return len(negation) - np.linalg.matrix_rank(rows)
 
 
-def stable(negation, conjunction, contexts):
+def stable(negation, conjunction, partners):
     return [
-        (conjunction[a, b], conjunction[c, b]) for a, c in enumerate(negation) for b in contexts
+        (conjunction[a, b], conjunction[c, b]) for a, c in enumerate(negation) for b in partners
     ]
 
 
-def count_solutions__returns_the_rank(negation, conjunction, contexts):
-    pairs = [*enumerate(negation), *stable(negation, conjunction, contexts)]
+def count_solutions__returns_the_rank(negation, conjunction, partners):
+    pairs = [*enumerate(negation), *stable(negation, conjunction, partners)]
     return len(negation) - nullity(negation, pairs)
 
 
-def count_solutions__subtracts(negation, conjunction, contexts):
-    return nullity(negation, [*enumerate(negation), *stable(negation, conjunction, contexts)], -1)
+def count_solutions__subtracts(negation, conjunction, partners):
+    return nullity(negation, [*enumerate(negation), *stable(negation, conjunction, partners)], -1)
 
 
-def count_solutions__negates_the_whole_conjunction(negation, conjunction, contexts):
-    both = conjunction[:, contexts].ravel()
+def count_solutions__negates_the_whole_conjunction(negation, conjunction, partners):
+    both = conjunction[:, partners].ravel()
     return nullity(negation, [*enumerate(negation), *zip(both, negation[both], strict=True)])
 
 
-def count_solutions__forgets_the_sign_flip(negation, conjunction, contexts):
-    return nullity(negation, stable(negation, conjunction, contexts))
+def count_solutions__forgets_the_sign_flip(negation, conjunction, partners):
+    return nullity(negation, stable(negation, conjunction, partners))
 
 
-def count_solutions__uses_only_the_first_context(negation, conjunction, contexts):
-    return nullity(negation, [*enumerate(negation), *stable(negation, conjunction, contexts[:1])])
+def count_solutions__uses_only_the_first_partner(negation, conjunction, partners):
+    return nullity(negation, [*enumerate(negation), *stable(negation, conjunction, partners[:1])])

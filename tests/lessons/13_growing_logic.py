@@ -12,19 +12,12 @@ for thing in gc.get_objects():
         thing.controls["steps"].value = 10
         thing.controls["learner"].value = "product"
 
-SWEEP = {"steps": [20], "seed": [1], "in_full": [0.3], "learner": ["transformer", "product head"]}
-SWEEP["learner"].append("product")
+SWEEP = {"steps": [20], "seed": [1], "in_full": [0.3], "learner": ["transformer", "product"]}
 BREAKS = [
     ("np.stack([holds, ~holds, holds, ~holds]", "np.stack([holds, ~holds, ~holds, holds]"),
-    ("(pair - mirrored) * odd", "(pair + mirrored) * odd"),
+    ("(pair - mirrored) * self.odd", "(pair + mirrored) * self.odd"),
 ]
-INVITED = [
-    ('rows.groupby("step").mean(', 'rows.groupby("step").median(', 0),
-    ("return ends[ends.in_full == in_full]", "return ends[ends.in_full >= in_full]", 0),
-    ('rows.groupby("edits").mean(', 'rows.groupby("edits").min(', 0),
-    ("return with_and[with_and.model == rule]", "return with_and[with_and.model != rule]", 0),
-    ("world.sentences[-8:]", "world.sentences[:8]", 0),
-]
+INVITED = [("world.sentences[-8:]", "world.sentences[:8]", 0)]
 
 
 def _nearest(wanted, words):
@@ -47,19 +40,3 @@ def find_converses__flips_both_sides(even, odd):
 def find_converses__of_inner_products(even, odd):
     products = even @ even.T - odd @ odd.T
     return products.argmax(axis=1), products.max(axis=1)
-
-
-def contradicted__looks_only_at_the_negation(logits):
-    return np.mean((logits[:, 0] > 0) == (logits[:, 1] > 0))
-
-
-def contradicted__takes_every_fact_for_true(logits):
-    return np.mean(((logits > 0) != [True, False, True, False]).any(axis=1))
-
-
-def contradicted__counts_two_yeses(logits):
-    return np.mean((logits > 0).sum(axis=1) != 2)
-
-
-def contradicted__asks_for_equal_logits(logits):
-    return np.mean(np.ptp(logits * [1, -1, 1, -1], axis=1) > 1e-6)

@@ -5,7 +5,7 @@ BREAKS = [
     ("phi[algebra.rows(forward)]", "phi"),
     ("vector - vector.mean()", "vector - np.median(vector)"),
     ("np.linalg.inv(basis) @ matrix", "basis.T @ matrix"),
-    ("-np.eye(block.dimension)", "np.zeros((block.dimension,) * 2)"),
+    ("-np.eye(part.dimension)", "np.zeros((part.dimension,) * 2)"),
 ]
 INVITED = [
     ("renamings[first], renamings[then]", "renamings[then], renamings[first]", 0),
@@ -28,17 +28,30 @@ def find_rho__undoes_the_renaming(features, renamed):
     return features.T @ np.linalg.pinv(renamed.T)
 
 
-def average__takes_the_transpose_for_an_inverse(projection, moves):
-    return (moves @ projection @ moves.mT).mean(axis=0)
+def eigenspaces(n, on_pairs, neighbours_only=False):
+    swaps = [
+        np.eye(n)[[{a: b, b: a}.get(name, name) for name in range(n)]]
+        for a in range(n)
+        for b in range(a)
+        if a == b + 1 or not neighbours_only
+    ]
+    values, vectors = np.linalg.eigh(sum(map(on_pairs, swaps)))
+    spans = [vectors[:, values.round() == value] for value in np.unique(values.round())[::-1]]
+    return np.array([span @ span.T for span in spans])
 
 
-def average__does_not_undo_the_move(projection, moves):
-    return (moves @ projection).mean(axis=0)
+def isotypic_projectors__renames_only_the_head(n):
+    return eigenspaces(n, lambda swap: np.kron(swap, np.eye(n)))
 
 
-def average__does_not_redo_the_move(projection, moves):
-    return (projection @ np.linalg.inv(moves)).mean(axis=0)
+def isotypic_projectors__swaps_only_neighbours(n):
+    return eigenspaces(n, lambda swap: np.kron(swap, swap), neighbours_only=True)
 
 
-def average__forgets_to_divide(projection, moves):
-    return (moves @ projection @ np.linalg.inv(moves)).sum(axis=0)
+def isotypic_projectors__from_the_smallest_eigenvalue_up(n):
+    return eigenspaces(n, lambda swap: -np.kron(swap, swap))
+
+
+def isotypic_projectors__splits_into_even_and_odd(n):
+    flip = np.eye(n * n)[np.arange(n * n).reshape(n, n).T.ravel()]
+    return eigenspaces(n, lambda swap: flip)

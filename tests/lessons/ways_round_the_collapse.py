@@ -1,12 +1,12 @@
 import numpy as np
 
 BREAKS = [
-    ("x[p & context] + x[~p & context]", "x[p & context] - x[~p & context]"),
+    ("x[p & partner] + x[~p & partner]", "x[p & partner] - x[~p & partner]"),
     ("(language.truth - probabilities(theta)[:, None])", "language.truth"),
     ("rows[language.negation] + rows", "rows[language.negation] - rows"),
 ]
 INVITED = [
-    ("for context in (p, ~p)", "for context in [p]", 0),
+    ("for partner in (p, ~p)", "for partner in [p]", 0),
     ("return softmax(theta) * (", "return 10 * softmax(theta) * (", 0),
     ("rows = encodings[encoding]", "rows = 3 * encodings[encoding] + 1", 0),
 ]
