@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import nbformat
 import pandas as pd
 from huggingface_hub import try_to_load_from_cache
 
-from lpakit import GradientProbe, add_controls, load_pairs, studies
+from lpakit import GradientProbe, add_controls, editors, load_pairs, studies
 from lpakit.catalogue import SMALL
 from lpakit.paths import DATA, NOTEBOOKS
 from lpakit.runs.provenance import hardware, versions
@@ -32,15 +31,37 @@ def answers(probe: GradientProbe) -> pd.DataFrame:
     return studies.yes_or_no(probe, asked, both_metrics=True)
 
 
+def cells_of(notebook: str) -> dict[str, Any]:
+    """What a notebook's cells with the tag "study" define. They load no model."""
+    scope: dict[str, Any] = {"__name__": "__main__"}
+    for cell in nbformat.read(NOTEBOOKS / f"{notebook}.ipynb", 4).cells:
+        if "study" in cell.metadata.get("tags", []):
+            exec(cell.source, scope)
+    return scope
+
+
+def head(probe: GradientProbe) -> pd.DataFrame:
+    """The two factors of the head's cosine."""
+    some = studies.sample_pairs(2, "negation", "neutral_word", "other_target", "unrelated_fact")
+    return cells_of("extras/why_gradients_align")["output_factors"](probe, some)
+
+
 def rome_tokens(probe: GradientProbe) -> pd.DataFrame:
-    """What lesson 11's own function `by_token` gives. Only the cells that it needs are run."""
-    notebook = nbformat.read(Path(__file__).parents[1] / "notebooks/11_real_editors.ipynb", 4)
-    cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    needed = re.compile("rank_one_update|def (tokens_of|trace|wanted_value|by_token)")
-    scope: dict[str, Any] = {}
-    for source in [cells[0].partition("chooser =")[0], *filter(needed.search, cells)]:
-        exec(source, scope)
-    return scope["by_token"](probe)
+    """Each token's dose of lesson 11's edit, and its part of the prediction."""
+    lesson = cells_of("11_real_editors")
+    return lesson["parts"](probe, list(lesson["prompts"]))
+
+
+def rome_negation(probe: GradientProbe) -> pd.DataFrame:
+    """The ripples of lesson 11's edit, when its search is shown the negation."""
+    return cells_of("11_real_editors")["with_a_negation"](probe)
+
+
+def threats(probe: GradientProbe) -> pd.DataFrame:
+    """The workbench's forecast for its first edit."""
+    update = editors.rome(probe, "The capital of France is", "Lyon", "France")
+    ranked = cells_of("workbench")["threats"](probe, update, load_pairs())
+    return ranked.assign(edit="The capital of France is Lyon")
 
 
 def contest_cells() -> dict[str, Any]:
@@ -69,11 +90,13 @@ TABLES: dict[str, tuple[Callable[[GradientProbe], pd.DataFrame], list[str]]] = {
     "modules": (studies.by_module, MODELS),
     "random": (studies.untrained, MODELS),
     "questions": (studies.yes_or_no, MODELS),
-    "head": (studies.head_factors, MODELS),
+    "head": (head, MODELS),
     "edits": (studies.gradient_edits, MODELS),
     "report_cards": (studies.report_cards, MODELS),
     "editors": (studies.editor_ripples, [SMALL, "distilbert/distilgpt2"]),
     "rome_tokens": (rome_tokens, [SMALL]),
+    "rome_negation": (rome_negation, [SMALL]),
+    "threats": (threats, [SMALL]),
     "editor_cosines": (studies.edit_cosines, [SMALL, "distilbert/distilgpt2"]),
     "signed": (studies.signed_ripples, MODELS),
     "signed_consequences": (studies.signed_consequences, MODELS),

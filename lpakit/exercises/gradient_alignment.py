@@ -1,19 +1,13 @@
-"""Lesson 7: a score, the cosine of two gradients, and an inner product from token factors."""
+"""Lesson 7: the cosine of two gradients, and an inner product from token factors."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
 
-from lpakit.exercises._cases import normal, whole
+from lpakit.exercises._cases import whole
 from lpakit.views.exercise import Exercise
 from lpakit.views.track import TrackExercise
-
-
-def _scoring_cases() -> Iterator[tuple]:
-    for ids, start in [([3, 0, 2], 2), ([1, 4, 0, 3], 2), ([2, 2, 4, 1, 0, 3], 3)]:
-        yield log_softmax(normal(len(ids), 5), 1).round(2), np.array(ids), start
 
 
 def _factor_cases() -> Iterator[tuple]:
@@ -37,10 +31,4 @@ def _cosine(u: list[torch.Tensor], v: list[torch.Tensor]) -> float:
 
 
 cosine = TrackExercise(_gradient_cases, _cosine, name="cosine", lesson=7)
-score = Exercise(
-    _scoring_cases,
-    lambda logprobs, ids, start: np.take_along_axis(logprobs[:-1], ids[1:, None], 1)[
-        start - 1 :
-    ].sum(),
-)
 product = Exercise(_factor_cases, lambda g, a, g2, a2: np.vdot(g.T @ a, g2.T @ a2))

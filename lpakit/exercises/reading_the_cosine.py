@@ -1,22 +1,12 @@
-"""Lesson 8 and its extras: a paired interval, a side effect, a whitened and a pooled cosine."""
+"""Lesson 8 and its extras: a side effect, a paired interval and a pooled cosine."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from lpakit.exercises._cases import cases, normal, some_gram
+from lpakit.exercises._cases import normal
 from lpakit.views.exercise import Exercise
 from lpakit.views.track import TrackExercise
-
-_whitening_cases = cases(
-    ([10.0, 1], [10.0, -1], np.diag([100.0, 1])),
-    *((*normal(2, width), some_gram(width)) for width in (2, 3, 5)),
-)
-
-
-def _whitened_cosine(h: np.ndarray, h2: np.ndarray, moment: np.ndarray) -> float:
-    u, v = np.linalg.solve(np.linalg.cholesky(moment), np.c_[h, h2]).T
-    return u @ v / (np.linalg.norm(u) * np.linalg.norm(v))
 
 
 def _pooling_cases() -> Iterator[tuple]:
@@ -30,6 +20,9 @@ def _interval_cases() -> Iterator[tuple]:
     for relations in ([0, 0, 0, 1, 2, 2], [2, 0, 1, 2, 1, 1, 0, 1]):
         draws = np.random.default_rng(0).integers(3, size=(12, 3))
         yield *normal(2, len(relations)).round(2), np.array(relations), draws
+    # With so many relations, the draws' means all differ, and so does each percentile.
+    draws = np.random.default_rng(0).integers(12, size=(200, 12))
+    yield *normal(2, 30).round(2), np.arange(30) % 12, draws
 
 
 def _paired_interval(
@@ -45,7 +38,6 @@ side_effect = Exercise(
     lambda: [(-1.0, 2.0, 2.0), (-1.0, 1.0, 9.0), (0.9, 4.0, 2.0), (0.0, 3.0, 5.0), (0.5, 0.5, 3.0)],
     lambda cosine, norm, negated_norm: cosine * negated_norm / norm,
 )
-whitened_cosine = Exercise(_whitening_cases, _whitened_cosine)
 pooled_cosine = Exercise(
     _pooling_cases,
     lambda dots, norms, others: dots.sum() / (np.linalg.norm(norms) * np.linalg.norm(others)),

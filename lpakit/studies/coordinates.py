@@ -1,4 +1,4 @@
-"""The last hidden state: its part in the head's cosine, and what a change of its units does."""
+"""The last hidden state, and what a change of its units does to the cosines."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +12,9 @@ from lpakit.errors import InputError
 from lpakit.gradients.probe import GradientProbe
 from lpakit.models import memory
 from lpakit.models.anatomy import Weight, final_norms
-from lpakit.models.spans import Span
 from lpakit.models.temporary import float32_eval, replaced_weights
 from lpakit.options import builtin_corpus
-from lpakit.studies.cosines import KEYS, NEGATION_AND_THREE_CONTROLS, both_metrics, pairs_or_sample
+from lpakit.studies.cosines import both_metrics, pairs_or_sample
 
 PROMPT = "The capital city of France is"
 EXAMPLE = [(PROMPT, "Paris")]
@@ -26,43 +25,12 @@ def short_corpus(paragraphs: int = 10) -> list[str]:
     return list(builtin_corpus()[:paragraphs])
 
 
-def _at_the_head(probe: GradientProbe, ids: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """What the head reads after the tokens, [width], and the logits that it gives, [vocabulary]."""
-    batch = torch.tensor([ids], device=probe.model.get_output_embeddings().weight.device)
-    with float32_eval(probe.anatomy):
-        output = probe.model(batch, output_hidden_states=True)
-    return output.hidden_states[-1][0, -1].cpu(), output.logits[0, -1].cpu()
-
-
 def last_state(probe: GradientProbe, prompt: str = PROMPT) -> Tensor:
     """The hidden state that the head reads at the end of a prompt: [width]."""
-    return _at_the_head(probe, probe.tokenizer.encode(prompt))[0]
-
-
-def head_factors(probe: GradientProbe, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The two factors of the head's cosine, for the pairs whose targets have one token.
-
-    They are the cosines of the head's inputs and of its errors, from plain forward passes.
-    """
-    pairs = pairs_or_sample(pairs, 2, *NEGATION_AND_THREE_CONTROLS)
-
-    def factors(span: Span) -> tuple[Tensor, Tensor]:
-        if span.foil >= 0:
-            raise InputError(
-                "The head's two factors are those of a log-probability. Give pairs without a foil."
-            )
-        state, logits = _at_the_head(probe, span.inputs)
-        error = -logits.double().softmax(0)
-        error[span.target[0]] += 1
-        return state.double(), error
-
-    rows = {}
-    for number, (first, second) in enumerate(probe.encoder.pairs(pairs)):
-        if len(first.target) == len(second.target) == 1:
-            both = zip(factors(first), factors(second), strict=True)
-            rows[number] = [float(torch.cosine_similarity(u, v, 0)) for u, v in both]
-    cosines = pd.DataFrame(rows, index=["cosine_states", "cosine_errors"]).T
-    return pairs[KEYS].join(cosines, how="inner")
+    device = probe.model.get_output_embeddings().weight.device
+    ids = torch.tensor([probe.tokenizer.encode(prompt)], device=device)
+    with float32_eval(probe.anatomy):
+        return probe.model(ids, output_hidden_states=True).hidden_states[-1][0, -1].cpu()
 
 
 @contextmanager

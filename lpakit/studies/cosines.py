@@ -24,7 +24,6 @@ CHOICES: dict[str, dict[str, Any]] = {
     "bfloat16": {"precision": "bfloat16"},
     "final norm": {"final_norm": True},
 }
-NEGATION_AND_THREE_CONTROLS = ("negation", "neutral_word", "other_target", "unrelated_fact")
 
 
 def pairs_or_sample(
@@ -114,5 +113,5 @@ def yes_or_no(
 
     The columns logprob and negated_logprob hold the logit of "Yes" minus that of "No".
     """
-    pairs = pairs_or_sample(pairs, 3, *NEGATION_AND_THREE_CONTROLS)
+    pairs = pairs_or_sample(pairs, 3, "negation", "neutral_word", "other_target", "unrelated_fact")
     return probe.measure(as_questions(pairs), both_metrics)

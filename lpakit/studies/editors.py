@@ -1,11 +1,10 @@
 """What real editors do to a fact's negation and neighbours, and which cosines forecast it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from tqdm import tqdm
 
 from lpakit.editing.editors import finetune, lora, rome
@@ -15,13 +14,9 @@ from lpakit.editing.updates import Update
 from lpakit.errors import InputError
 from lpakit.facts import add_controls, load_pairs
 from lpakit.gradients.probe import GradientProbe
+from lpakit.statistics import bootstrap
 
-# Each takes a probe, a prompt, a target, a subject and a layer, in which all change one matrix.
-EDITORS: dict[str, Callable[..., Update]] = {
-    "ROME": rome,
-    "fine-tuning": lambda probe, prompt, target, _, layer: finetune(probe, prompt, target, layer),
-    "LoRA": lambda probe, prompt, target, _, layer: lora(probe, prompt, target, layer),
-}
+EDITORS: dict[str, Callable[..., Update]] = {"ROME": rome, "fine-tuning": finetune, "LoRA": lora}
 
 
 def false_edits(count: int | None = None) -> pd.DataFrame:
@@ -62,18 +57,21 @@ def editor_ripples(
 ) -> pd.DataFrame:
     """The ripples of each of `edits`, a table like `false_edits()`, under each editor.
 
-    An edit changes its query "fact". The columns are those of `ripples_of`, with edit, relation,
-    subject, editor and `share`, which is a query's actual change over the fact's. Without a
-    `layer`, ROME edits its usual block, and the other two train what the probe measures.
+    An edit changes its query "fact", by `editor(probe, prompt=, target=, subject=)`. The columns
+    are those of `ripples_of`, with edit, relation, subject, editor and `share`, which is a query's
+    actual change over the fact's. A `layer` is passed on too. Without one, ROME edits its usual
+    block, and the kit's other two editors train what the probe measures.
     """
     edits = false_edits() if edits is None else edits
     _require_columns(edits, "edit", "subject", "query", "prompt", "target")
+    place = {} if layer is None else {"layer": layer}
     tables = []
     for edit, rows in tqdm(edits.groupby("edit"), disable=not probe.progress):
         queries = {row.query: (row.prompt, row.target) for row in rows.itertuples()}
         about = rows.iloc[0].filter(["relation", "subject"])
+        prompt, target = queries["fact"]
         for editor, make in editors.items():
-            update = make(probe, *queries["fact"], about.subject, layer)
+            update = make(probe, prompt=prompt, target=target, subject=about.subject, **place)
             table = ripples_of(probe, update, queries, sizes).drop(columns="asked")
             own = table.actual[table["query"] == "fact"].to_numpy().repeat(len(queries))
             tables.append(table.assign(share=table.actual / own, edit=edit, **about, editor=editor))
@@ -112,12 +110,11 @@ def over_edits(statistic: Callable[..., Any], rows: pd.DataFrame, *columns: str)
     if len(edits) < 2:
         raise InputError("An interval needs the rows of two edits or more.")
 
-    def of(chosen: np.ndarray) -> float:
+    def of(chosen: Iterable[int]) -> float:
         return statistic(*np.concatenate([edits[number] for number in chosen]).T)
 
-    everyone = np.arange(len(edits))
-    found = stats.bootstrap([everyone], of, n_resamples=1000, method="percentile", rng=0)
-    return pd.Series([of(everyone), *found.confidence_interval], ["mean", "low", "high"])
+    ends = bootstrap(lambda draws: list(map(of, draws)), len(edits), 1000)
+    return pd.Series([of(range(len(edits))), *ends], ["mean", "low", "high"])
 
 
 def _require_columns(rows: pd.DataFrame, *names: str) -> None:
