@@ -46,8 +46,8 @@ def angle(cosine: float, *, title: str = "The two gradients") -> Figure:
         labels([tip * (0.85, 1) + (0, 0.14)], ["negation"], ORANGE),
         labels([(-0.55, -0.13)], ["logic asks for this"], GREEN),
     ]
-    heading = f"{title}: {np.degrees(turn):.0f}° apart, cosine {signed(cosine)}"
-    return sketch(traces, heading, (-1.15, 1.15), (-0.25, 1.22), square=True, height=300)
+    heading = f"{title} ({np.degrees(turn):.0f}° apart, cosine {signed(cosine)})"
+    return sketch(traces, heading, (-1.15, 1.15), (-0.2, max(tip[1], 0.45) + 0.22), square=True)
 
 
 @drawing

@@ -1,19 +1,15 @@
 """A language model's report card: `check_slp` on every query of one relation among a few things."""
 
-from collections.abc import Iterable, Sequence
-from itertools import combinations, permutations, product
+from collections.abc import Iterable
+from itertools import combinations, permutations
 from typing import Any
-
-import pandas as pd
 
 from lpakit.algebra import RelationAlgebra, SLPReport, check_slp, features_from_gram
 from lpakit.arguments import one_of
 from lpakit.errors import InputError
 from lpakit.gradients.probe import GradientProbe
-from lpakit.paths import DATA
 
 SCORES = ("cloze", "yes or no")
-WORDS = ("not", "also")
 CITIES = ("Oslo", "Paris", "Rome")
 
 
@@ -56,26 +52,3 @@ def slp_report(
         )
     algebra = comparison(relation, "south of" if converse is None else converse, entities)
     return check_slp(algebra, features_from_gram(probe.gram(worded(algebra, score))))
-
-
-def report_cards(
-    probe: GradientProbe, comparisons: Iterable[Sequence[str]] | None = None
-) -> pd.DataFrame:
-    """The Gram matrices of comparisons, each given as (relation, converse, *entities).
-
-    There is one for each score, with "not" and with "also", and it has a row for each query.
-    """
-    if comparisons is None:
-        comparisons = pd.read_csv(DATA / "comparisons.csv").itertuples(index=False)
-    tables = []
-    for (relation, converse, *entities), score, word in product(comparisons, SCORES, WORDS):
-        queries = worded(comparison(relation, converse, entities), score, word)
-        columns = {
-            "relation": relation,
-            "score": score,
-            "word": word,
-            "prompt": [query[0] for query in queries],
-            "gram": list(probe.gram(queries).astype("float32")),
-        }
-        tables.append(pd.DataFrame(columns))
-    return pd.concat(tables)

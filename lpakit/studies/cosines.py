@@ -17,13 +17,6 @@ from lpakit.pairs import with_labels
 from lpakit.studies.tables import sample_pairs
 
 KEYS = ["id", "relation", "condition"]
-CHOICES: dict[str, dict[str, Any]] = {
-    "defaults": {},
-    "shared head": {"tied_head": "shared"},
-    "chat prompt": {"prompt_format": "chat"},
-    "bfloat16": {"precision": "bfloat16"},
-    "final norm": {"final_norm": True},
-}
 
 
 def pairs_or_sample(
@@ -44,23 +37,6 @@ def both_metrics(probe: GradientProbe, pairs: pd.DataFrame | None = None) -> pd.
     pairs = pairs_or_sample(pairs, 10)
     results = probe.with_options(metric="euclidean").measure(pairs, both_metrics=True)
     return results[[*KEYS, "cosine", "cosine_whitened", "logprob", "negated_logprob"]]
-
-
-def open_choices(probe: GradientProbe, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The cosines under each choice that the paper leaves open, made alone.
-
-    `change` is a pair's cosine minus its cosine under the defaults.
-    """
-    pairs = pairs_or_sample(pairs, 2, "negation")
-    cosines = {
-        name: probe.with_options(**choice).measure(pairs).cosine
-        for name, choice in CHOICES.items()
-        if name != "chat prompt" or probe.tokenizer.chat_template
-    }
-    return pd.concat(
-        pairs[KEYS].assign(option=name, cosine=cosine, change=cosine - cosines["defaults"])
-        for name, cosine in cosines.items()
-    )
 
 
 def _parts(probe: GradientProbe, pairs: pd.DataFrame | None, layers: Any) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What real editors do to a fact's negation and neighbours, and which cosines forecast it."""
+"""What real editors do to a fact's negation and neighbours."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from lpakit.editing.editors import finetune, lora, rome
 from lpakit.editing.effects import ripples_of
-from lpakit.editing.mlp import edited_block, mlp_output
 from lpakit.editing.updates import Update
 from lpakit.errors import InputError
 from lpakit.facts import add_controls, load_pairs
@@ -76,28 +75,6 @@ def editor_ripples(
             own = table.actual[table["query"] == "fact"].to_numpy().repeat(len(queries))
             tables.append(table.assign(share=table.actual / own, edit=edit, **about, editor=editor))
     return pd.concat(tables, ignore_index=True)
-
-
-def edit_cosines(
-    probe: GradientProbe, edits: pd.DataFrame | None = None, layer: int | None = None
-) -> pd.DataFrame:
-    """Each query's cosine with its edit's fact: the probe's, and in W in both metrics."""
-    edits = false_edits() if edits is None else edits
-    second = edits.rename(columns={"prompt": "negated_prompt", "target": "negated_target"})
-    pairs = second.query("query != 'fact'").merge(
-        edits.query("query == 'fact'")[["edit", "prompt", "target"]]
-    )
-    block = edited_block(probe, layer)
-    matrix = mlp_output(probe, block)[0].rpartition(f".{block}.")[2]
-    probe_of_w = probe.with_options(
-        layers=block, modules=matrix, head=False, final_norm=False, metric="euclidean"
-    )
-    in_w = probe_of_w.measure(pairs, both_metrics=True)
-    return pairs[["edit", "query"]].assign(
-        cosine=probe.measure(pairs).cosine,
-        cosine_w=in_w.cosine,
-        cosine_whitened=in_w.cosine_whitened,
-    )
 
 
 def over_edits(statistic: Callable[..., Any], rows: pd.DataFrame, *columns: str) -> pd.Series:

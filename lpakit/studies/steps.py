@@ -1,12 +1,10 @@
-"""Small real edits of false facts, and how far the gradients predict their ripples."""
+"""The false facts of the stored gradient steps, and what logic asks of each wording."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
-from lpakit.editing import ripples
 from lpakit.facts import load_pairs
-from lpakit.gradients.probe import GradientProbe
 from lpakit.paths import DATA
 
 FalseFact = tuple[str, str, dict[str, tuple[str, str]]]  # relation, subject and the named wordings
@@ -25,11 +23,6 @@ SHOULD = {
     "other subject's two hops": "should stay",
     "unrelated": "should stay",
     "second unrelated": "should stay",
-}
-# The changes that each update is asked to make, and the sizes at which it is tried.
-UPDATES = {
-    "gradient": ({"fact": 1}, [0.1, 0.3, 1, 3, 10, 30]),
-    "chosen": ({"fact": 1, "negation": -1, "other subject": 0, "unrelated": 0}, [0.1, 1]),
 }
 
 
@@ -53,14 +46,3 @@ def false_facts() -> Iterator[FalseFact]:
             }
             filled = templates.replace(slots, regex=True).itertuples()
             yield relation, own.subject, {name: (prompt, target) for name, prompt, target in filled}
-
-
-def gradient_edits(probe: GradientProbe, facts: Iterable[FalseFact] | None = None) -> pd.DataFrame:
-    """Predicted and actual changes for each false fact, under a gradient step and a chosen one."""
-    return pd.concat(
-        ripples(probe, queries, changes, sizes).assign(
-            relation=relation, subject=subject, update=update
-        )
-        for relation, subject, queries in (false_facts() if facts is None else facts)
-        for update, (changes, sizes) in UPDATES.items()
-    )

@@ -1,33 +1,14 @@
 import numpy as np
 import torch
 
-BREAKS = [
-    ("states[start - 1 : -1]", "states[start:]", 4),
-    ("pieces(fact), pieces(negation)", "pieces(fact), pieces(fact)", 2),
-]
-INVITED = [
-    ("typed_pair(prompt, negation, target)", 'typed_pair(prompt, negation, "Lyon")', 0),
-    ("return in_parts(probe, pairs)", "return in_parts(probe, pairs[:3])", 0),
-    ("typed_pair(FACT, NEGATION, TARGET)", 'typed_pair(FACT, NEGATION, "Lyon")', 0),
-    ("own_facts = 0", "own_facts = 1"),
-]
-SWEEP = {"facts_of_each_relation": [2]}
-
-
-def score__reads_the_row_of_the_token_itself(logprobs, ids, start):
-    return sum(logprobs[i, ids[i]] for i in range(start, len(ids)))
-
-
-def score__takes_the_first_token_only(logprobs, ids, start):
-    return logprobs[start - 1, ids[start]]
-
-
-def score__averages(logprobs, ids, start):
-    return sum(logprobs[i - 1, ids[i]] for i in range(start, len(ids))) / (len(ids) - start)
-
-
-def score__counts_the_prompt_too(logprobs, ids, start):
-    return sum(logprobs[i - 1, ids[i]] for i in range(1, len(ids)))
+BREAKS = [("states[start - 1 : -1]", "states[start:]", 4)]
+INVITED = [("return in_parts(probe, add_controls(pairs)", "return in_parts(probe, pairs[:3]", 0)]
+SWEEP = {
+    "facts": [2],
+    "facts_of_each_relation": [1],
+    "with_controls": [False],
+    "prompt": ["Its capital is"],
+}
 
 
 def product__sums_before_multiplying(g, a, g2, a2):

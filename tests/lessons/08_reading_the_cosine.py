@@ -1,22 +1,30 @@
 import numpy as np
 
 BREAKS = [
-    ("difference(facts.negation, facts.control)", "difference(facts.control, facts.negation)", 0),
+    ("your_paired_interval(first, second,", "your_paired_interval(second, first,", 0),
     ("[-1, 3]]) / scales", "[-1, 3]]) * scales", 0),
-    ("difference(olmo[query], other[query])", "difference(other[query], olmo[query])", 0),
 ]
-INVITED = [
-    ('"negation": wide["negation"]', '"negation": wide["paraphrase"]', 0),
-    ('("Kofi Annan was a citizen of", "Ghana")', '("Plato wrote in", "Greek")', 0),
-    ("return in_parts(probe, chosen)", "return in_parts(probe, chosen[:2])", 0),
-    ("np.array([stretch, 1])", "np.array([stretch, 20])", 0),
-    ("for query in olmo}", "for query in [*olmo][::-1]}", 0),
-]
+INVITED = [("np.array([stretch, 1])", "np.array([stretch, 20])", 0)]
 SWEEP = {
     "negation": ["It would be wrong to say that France is governed from"],
     "prompt": ["The capital of France is"],
-    "built_in_facts": [2],
+    "paraphrase": [""],
 }
+
+
+def try_as_a_reader(explorers):
+    own = next(each for each in explorers if "paraphrase" in each.controls)
+    own.set(paraphrase="France is governed from Paris")
+    own.redraw()
+    assert "In the box “paraphrase”" in own.status.value, own.status.value
+
+
+def paired_interval__starts_at_three_and_a_half(first, second, relations, draws):
+    return _interval(first - second, _means(first - second, relations, draws), (3.5, 97.5))
+
+
+def paired_interval__ends_at_ninety_six_and_a_half(first, second, relations, draws):
+    return _interval(first - second, _means(first - second, relations, draws), (2.5, 96.5))
 
 
 def _interval(differences, means, ends=(2.5, 97.5)):
@@ -67,23 +75,3 @@ def side_effect__takes_a_step_of_one_gradient(cosine, norm, negated_norm):
 
 def side_effect__takes_a_step_of_length_one(cosine, norm, negated_norm):
     return cosine * negated_norm
-
-
-def _cosine(h, h2, matrix):
-    return h @ matrix @ h2 / np.sqrt((h @ matrix @ h) * (h2 @ matrix @ h2))
-
-
-def whitened_cosine__does_not_invert(h, h2, moment):
-    return _cosine(h, h2, moment)
-
-
-def whitened_cosine__takes_the_diagonal_only(h, h2, moment):
-    return _cosine(h, h2, np.diag(1 / np.diag(moment)))
-
-
-def whitened_cosine__whitens_twice(h, h2, moment):
-    return _cosine(h, h2, np.linalg.inv(moment @ moment))
-
-
-def whitened_cosine__keeps_the_plain_lengths(h, h2, moment):
-    return h @ np.linalg.solve(moment, h2) / (np.linalg.norm(h) * np.linalg.norm(h2))

@@ -2,10 +2,6 @@ import numpy as np
 
 BREAKS = [("features - features.mean(axis=0)", "features + features.mean(axis=0)", 0)]
 INVITED = [
-    (
-        "own_comparisons = []",
-        'own_comparisons = [("older than", "younger than", "Plato", "Newton")]',
-    ),
     ('in ("converse", "two-hop")]', 'in ("converse",)]', 0),
     ("features.mean(axis=0) if", "features[0] if", 0),
 ]

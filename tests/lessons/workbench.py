@@ -1,9 +1,14 @@
-SWEEP = {"editor": ["LoRA"], "prompt": [], "subject": [], "target": [], "size": [0.05]}
-SWEEP |= {
-    "first": [],
+SWEEP = {
+    "editor": ["LoRA"],
+    "prompt": ["The capital of France is"],
+    "subject": ["France"],
+    "target": ["Lyon"],
+    "size": [0.05],
+    "facts_of_each_relation": [1],
+    "first": [first.value],
     "second": [second.options[-1]],
-    "relation": [],
-    "converse": [],
+    "relation": ["older than"],
+    "converse": ["younger than"],
     "names": ["Plato, Kant"],
 }
 
@@ -27,6 +32,10 @@ def try_as_a_reader(explorers):
     assert "SmolLM2-135M-Instruct: LoRA" in editor.figure.layout.title.text
     lines.value += "\nCows drink | water"
     assert "lpakit-stale" in editor.picture._dom_classes
+    lines.value += "\nOwls hunt at night | night"
+    editor.redraw()
+    assert "In line 9" in editor.status.value, editor.status.value
+    lines.value = LINES
     editor.controls["target"].value = ""
     editor.redraw()
     assert "The box “new target” is empty" in editor.status.value

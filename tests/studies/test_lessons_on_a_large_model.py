@@ -52,7 +52,6 @@ def live_explorers(lesson, chooser):
     for source in code_cells(NOTEBOOKS / f"{lesson}.ipynb"):
         source = source.replace("chooser = ModelChooser()", "")
         source = source.replace("own_facts = 0", "own_facts = 1")
-        source = source.replace("own_edits = 0", "own_edits = 1")
         *body, last = map(ast.unparse, ast.parse(source).body)
         run("\n".join(body), scope)
         if last.startswith("chooser.live("):

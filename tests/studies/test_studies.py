@@ -1,13 +1,15 @@
 """A sample of each stored table is measured again, and each study takes the user's own input."""
 
 import json
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from lpakit import GradientProbe, InputError, load_pairs, studies
+from lpakit import GradientProbe, InputError, editing, editors, load_pairs, studies
 from lpakit.catalogue import SMALL
 from lpakit.errors import Notice, TooLarge
 from lpakit.models import memory
@@ -65,10 +67,17 @@ def test_both_metrics_are_as_stored_for_facts_and_for_questions(probe):
 
 @pytest.mark.parametrize("probe", [GPT2], indirect=True)
 def test_rescaling_is_as_stored(probe):
-    found = studies.rescaling(probe, kinds("negation", "unrelated_prompt"), [0.01])
+    found = reference.rescaling(probe, kinds("negation", "unrelated_prompt"), [0.01])
     assert_stored(
         "rescaling", probe, found, [*KEYS, "factor"], ["cosine", "cosine_whitened", "logprob"]
     )
+
+
+@pytest.mark.parametrize("probe", [SMALL], indirect=True)
+def test_the_first_threats_are_as_stored(probe):
+    update = editors.rome(probe, "The capital of France is", "Lyon", "France")
+    found = reference.cells_of("workbench")["threats"](probe, update, stored("threats")[:3])
+    assert_stored("threats", probe, found, ["prompt"], ["predicted", "actual"], tolerance=0.1)
 
 
 def test_the_two_tables_of_euclidean_cosines_agree():
@@ -83,42 +92,15 @@ def test_the_second_family_is_stored_on_the_same_pairs():
     assert stored("metrics", SMALL)[KEYS].to_numpy().tolist() == pairs
 
 
-def test_a_rescaled_model_has_other_states_and_is_restored(tiny):
-    weights = {name: value.clone() for name, value in tiny.model.state_dict().items()}
-    state = studies.last_state(tiny)
-    scales = torch.linspace(0.5, 20, len(state))
-    with studies.rescaled(tiny, scales):
-        torch.testing.assert_close(studies.last_state(tiny), scales * state)
-    assert all(torch.equal(value, weights[name]) for name, value in tiny.model.state_dict().items())
-    with pytest.raises(InputError, match="none of them zero"), studies.rescaled(tiny, 0 * scales):
-        pass
-
-
-def test_a_norm_that_cannot_be_rescaled_is_refused():
-    """Gemma's norm multiplies by 1 + weight."""
-    gemma = GradientProbe(tiny_model("gemma2"), tiny_tokenizer())
-    scales = torch.full_like(studies.last_state(gemma), 10)
-    with pytest.raises(InputError, match="scores would change"), studies.rescaled(gemma, scales):
-        pass
-
-
 def test_a_copy_that_does_not_fit_is_refused_before_it_is_made(tiny, monkeypatch):
     head = tiny.model.get_output_embeddings().weight
     monkeypatch.setattr(memory, "available", lambda _: head.nbytes - 1)
     with pytest.raises(TooLarge, match="untrained twin"):
         studies.untrained(tiny, PAIRS[:1])
-    with pytest.raises(TooLarge, match="copy of the head"):
-        studies.rescaled(tiny, torch.ones(head.shape[1])).__enter__()
-
-
-def test_the_heads_factors_skip_long_targets_and_refuse_a_foil(tiny):
-    assert studies.head_factors(tiny, PAIRS[1:2]).empty
-    with pytest.raises(InputError, match="without a foil"):
-        studies.head_factors(tiny, PAIRS[:1].assign(target="the", foil="of"))
 
 
 def test_options_are_as_stored(probe):
-    found = studies.open_choices(probe, kinds("negation"))
+    found = reference.open_choices(probe, kinds("negation"))
     assert set(found.option) == set(stored("options", probe.model.name_or_path).option)
     rounded = found.option == "bfloat16"
     assert_stored("options", probe, found[~rounded], [*KEYS, "option"], ["cosine", "change"])
@@ -141,7 +123,8 @@ def test_questions_are_as_stored(probe):
 
 
 def test_head_factors_are_as_stored(probe):
-    found = studies.head_factors(probe, kinds("negation", "neutral_word"))
+    factors = reference.cells_of("extras/why_gradients_align")["output_factors"]
+    found = factors(probe, kinds("negation", "neutral_word"))
     assert_stored("head", probe, found, KEYS, ["cosine_states", "cosine_errors"])
 
 
@@ -156,14 +139,14 @@ def test_modules_are_as_stored(probe):
 def test_edits_are_as_stored(probe):
     relation, subject, wordings = next(iter(studies.false_facts()))
     few = {name: wordings[name] for name in ("fact", "negation", "other subject", "unrelated")}
-    found = studies.gradient_edits(probe, [(relation, subject, few)])
+    found = reference.gradient_edits(probe, [(relation, subject, few)])
     keys = ["subject", "update", "size", "query"]
     assert_stored("edits", probe, found, keys, ["before", "predicted", "actual"], tolerance=5e-3)
 
 
 def test_report_cards_are_as_stored(probe):
     """The queries about two of the three cities have a part of the stored Gram matrix."""
-    found = studies.report_cards(probe, [("north of", "south of", "Oslo", "Paris")])
+    found = reference.report_cards(probe, [("north of", "south of", "Oslo", "Paris")])
     algebra = studies.comparison("north of", "south of", ["Oslo", "Paris", "Rome"])
     rows = [row for row, query in enumerate(algebra.queries) if "Rome" not in query]
     whole = stored("report_cards", probe.model.name_or_path).query("relation == 'north of'")
@@ -184,10 +167,6 @@ def test_the_report_card_has_the_share_that_the_gram_matrix_gives(tiny, converse
     want = np.trace((one - one[negated]) @ (one + one[turned]) @ gram) / 4 / np.trace(gram)
     report = studies.slp_report(tiny, "north of", converse, things, score="cloze")
     assert report.equivariant_share == pytest.approx(want, rel=1e-4) and not report.holds
-    cards = pd.DataFrame(
-        {"score": "cloze", "word": "not", "relation": "north of", "gram": list(gram)}
-    )
-    assert studies.card_shares(cards).share.item() == pytest.approx(want, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -205,9 +184,7 @@ def test_a_report_card_that_cannot_be_worded_is_refused(tiny, given, cure):
         studies.slp_report(tiny, **given)
 
 
-@pytest.mark.parametrize(
-    "name", ["open_choices", "by_block", "by_module", "untrained", "both_metrics"]
-)
+@pytest.mark.parametrize("name", ["by_block", "by_module", "untrained", "both_metrics"])
 def test_a_study_takes_a_plain_table_of_pairs_and_refuses_an_empty_one(tiny, name):
     study = getattr(studies, name)
     assert (
@@ -217,6 +194,24 @@ def test_a_study_takes_a_plain_table_of_pairs_and_refuses_an_empty_one(tiny, nam
     )
     with pytest.raises(InputError, match="some pairs"):
         study(tiny, PAIRS[:0])
+
+
+def test_editor_ripples_takes_the_kits_editors_and_a_users_by_one_convention(tiny):
+    def mine(probe, *, prompt, target, subject):
+        return editing.gradient_step(probe, [(prompt, target)], [0.01])
+
+    edits = studies.false_edits(1)[:2]
+    with warnings.catch_warnings(action="ignore"):  # a random model may not learn the fact
+        ways = {"kit's": partial(editors.finetune, steps=2), "mine": mine}
+        found = studies.editor_ripples(tiny, edits, ways, sizes=[1])
+    for name, editor in ways.items():
+        with warnings.catch_warnings(action="ignore"):
+            update = editor(tiny, prompt=edits.prompt[0], target=edits.target[0], subject="")
+        queries = list(zip(edits.prompt, edits.target, strict=True))
+        with editing.applied(tiny, update):
+            after = tiny.scores(queries)
+        changes = found.actual[found.editor == name]
+        np.testing.assert_allclose(changes, after - tiny.scores(queries), atol=1e-3)
 
 
 def test_an_unknown_table_or_model_is_named():
