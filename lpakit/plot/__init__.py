@@ -4,7 +4,7 @@ Nothing here loads data, runs a model or decides a result. Titles and names are 
 """
 
 from lpakit.plot.charts import bars, checks, curves, dots, histogram, intervals
-from lpakit.plot.cosines import alignment, angle, in_bar, module_map, pair, report_card, ripples
+from lpakit.plot.cosines import alignment, angle, in_bar, module_map, report_card, ripples
 from lpakit.plot.diagrams import landscape, two_paths, vectors
 from lpakit.plot.layout import captioned, column, overlay, row
 from lpakit.plot.relations import two_hops, wires
@@ -43,7 +43,6 @@ __all__ = [
     "message",
     "module_map",
     "overlay",
-    "pair",
     "percent",
     "report_card",
     "ripples",

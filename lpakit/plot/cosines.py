@@ -12,7 +12,7 @@ from lpakit.plot.charts import bars, checks
 from lpakit.plot.layout import column, drawing, panel, row, sketch
 from lpakit.plot.marks import Spec, arrows, circle, labels, line, markers
 from lpakit.plot.tables import grid, message
-from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, counted, percent, plain, signed
+from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, counted, plain, signed
 
 BARS = 40  # of a histogram, so that each is 0.05 wide
 IDEALS = {"negation": {"logic asks for −1": -1}, "converse": {"logic asks for +1": 1}}
@@ -48,20 +48,6 @@ def angle(cosine: float, *, title: str = "The two gradients") -> Figure:
     ]
     heading = f"{title} ({np.degrees(turn):.0f}° apart, cosine {signed(cosine)})"
     return sketch(traces, heading, (-1.15, 1.15), (-0.2, max(tip[1], 0.45) + 0.22), square=True)
-
-
-@drawing
-def pair(result: pd.Series, *, title: str = "") -> Figure:
-    """One row of `probe.measure`: the angle of the gradients, and each target's probability."""
-    chances = np.exp(pd.Series({"fact": result.logprob, "negation": result.negated_logprob}))
-    scores = bars(
-        100 * chances,
-        title="The probability of the target",
-        x_title="percent",
-        colours={"negation": ORANGE},
-    )
-    scores.data[0].text = [percent(each) for each in chances]
-    return row(angle(result.cosine), scores, title=title, widths=[1.7, 1], height=300)
 
 
 def cosine_histogram(
@@ -218,22 +204,22 @@ def ripples(
     if "low" in rows:
         spread = {"array": rows.high - rows.actual, "arrayminus": rows.actual - rows.low}
         drawn.data[0].update(error_x={**spread, "thickness": 1.5, "width": 3}, text=[])
-    for y, (kind, actual) in enumerate(zip(kinds, rows.actual, strict=True)):
+    for y, (kind, marks) in enumerate(zip(kinds, numbers / reach, strict=True)):
         if kind in SHOULD:
             drawn.add_traces(
-                [each | {"showlegend": False} for each in _zone(kind, y, actual, reach)]
+                [each | {"showlegend": False} for each in _zone(kind, y, marks, reach)]
             )
     return drawn
 
 
-def _zone(kind: str, y: int, actual: float, reach: float) -> list[Spec]:
+def _zone(kind: str, y: int, marks: np.ndarray, reach: float) -> list[Spec]:
     """A green band where logic asks a row's bar to end, and its name, out of the bar's way."""
     _, words, left, right = SHOULD[kind]
     corners = [(left, -0.44), (right, -0.44), (right, 0.44), (left, 0.44)]
     points = np.array(corners) * (reach, 1) + (0, y)
-    x, side = (-0.05, "left") if actual >= 0 else (0.05, "right")
+    x, side = (min(0, *marks) - 0.05, "left") if marks[0] >= 0 else (max(0, *marks) + 0.05, "right")
     return [
-        line(points, width=0, fill="toself", fillcolor="rgba(0,158,115,0.17)"),
+        line(points, width=0, fill="toself", fillcolor="rgba(0,158,115,0.17)", zorder=-1),
         labels([(x * reach, y)], [words], GREEN, textposition=f"middle {side}"),
     ]
 

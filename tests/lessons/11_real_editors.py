@@ -8,7 +8,7 @@ OWN = """subject, target = "Big Ben", "Lisbon"
 prompts = {"fact": "The Big Ben is in", "negation": "The Big Ben is not in"}
 queries = {"""
 INVITED = [("queries = {", OWN, 6)]
-SWEEP = {"editor": ["fine-tuning"], "third": ["denial"]}
+SWEEP = {"editor": ["fine-tuning"], "compared_with": ["denial"]}
 
 
 def try_as_a_reader(explorers):
