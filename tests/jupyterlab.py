@@ -89,7 +89,8 @@ def drawn(explorer):
     plot.locator(".main-svg").first.wait_for(timeout=60_000)
     assert plot.evaluate("plot => plot.data.length"), "the figure is blank"
     return plot.evaluate(
-        """plot => plot.previousSibling.textContent + [...plot.querySelectorAll('path, text, image')]
+        """plot => plot.previousSibling.textContent
+            + [...plot.querySelectorAll('path, text, image')]
             .map(shape => [shape.textContent, ...['d', 'transform', 'style', 'href', 'xlink:href']
             .map(name => shape.getAttribute(name))]).join()"""
     )

@@ -247,15 +247,16 @@ def run_again(path, namespace):
     """Any cell can be run again after the last, and on careless answers it says what it did."""
     cells = [source for source in code_cells(path) if "ModelChooser(" not in source]
     used = any(".use()" in source for source in cells)
-    answers = {id(each.expected): careless(each) for each in alive(TrackExercise) if used}
-    theirs = {name: answers[id(value)] for name, value in namespace.items() if id(value) in answers}
+    exercises = {id(each.expected): each for each in alive(TrackExercise) if used}
+    theirs = {
+        name: careless(exercises[id(value)])
+        for name, value in namespace.items()
+        if id(value) in exercises
+    }
     openings = [getattr(explorer, "opening", None) for explorer in explorers()]
 
-    def use(exercise):
-        return answers[id(exercise.expected)]
-
     for source in cells:
-        with restored(namespace), patch.object(TrackExercise, "use", use):
+        with restored(namespace), patch.object(TrackExercise, "use", careless):
             namespace.update(theirs)
             said = [words(explorer) for explorer in explorers_of(source, namespace)]
         if used and any(each not in openings for each in said):  # chance may have changed it

@@ -16,10 +16,8 @@ import nbformat
 from plotly.offline import get_plotlyjs
 
 from lpakit.paths import NOTEBOOKS
-from lpakit.plot.theme import PLOTLY, as_json
-from tools.front import front_explorer
+from lpakit.plot.theme import PLOTLY
 from tools.refresh import WIDGET, executed, outputs_with
-from tools.states import describe
 from tools.stills import DRAW
 
 ROOT = NOTEBOOKS.parent
@@ -102,11 +100,11 @@ def as_html(figure: dict[str, Any], more: dict[str, Any]) -> str:
 
 
 def write_front(source: Path) -> None:
-    explorer, measured = front_explorer()
-    figure = as_json(explorer.figure)
-    more = describe(explorer, source / "static" / "states" / "front", 150)
-    text = (source / "index.md").read_text("utf-8").replace("MEASURED", measured)
-    text = text.replace("FIGURE", as_html(figure, more)) + contents(source)
+    """The front page shows lesson 0's first figure."""
+    lesson = nbformat.read(source / PAGES[0].relative_to(ROOT), 4)
+    pieces = (output.data["text/html"] for output in outputs_with("text/html", lesson))
+    figure = next(html for html in pieces if "lpakit-figure" in html)
+    text = (source / "index.md").read_text("utf-8").replace("FIGURE", figure) + contents(source)
     (source / "index.md").write_text(text, encoding="utf-8")
 
 
@@ -128,7 +126,7 @@ def with_live_figures(source: Path, most: int, path: Path) -> Any:
 
 
 def write_page(source: Path, most: int, running: str, path: Path) -> None:
-    runs = path.match(running)
+    runs = path.match(running) or path == PAGES[0]
     notebook = with_live_figures(source, most, path) if runs else nbformat.read(path, 4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -175,7 +173,7 @@ if __name__ == "__main__":
         "--states", type=int, default=150, help="settings of each explorer, about (%(default)s)"
     )
     parser.add_argument(
-        "--run", default="*", help="the notebooks to run, such as '02*'. The others show pictures"
+        "--run", default="*", help="notebooks to run besides lesson 0, such as '02*' (all)"
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -13,7 +13,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from plotly.graph_objects import Figure
 
-from lpakit.plot.labelling import labelled_lines
 from lpakit.plot.layout import drawing, named_axis, panel
 from lpakit.plot.marks import Spec, curve, labels, line, markers
 from lpakit.plot.theme import (
@@ -148,9 +147,10 @@ def curves(
     limits: Limits = None,
     colours: Colours = None,
 ) -> Figure:
-    """A line for each column of a table, against its index, with its name beside it if that fits.
+    """A line for each column of a table, against its index.
 
-    `at` marks one x, `log` is "x", "y" or "xy", and `limits` are those of y.
+    `at` marks one x, `log` is "x", "y" or "xy", and `limits` are those of y. In an explorer,
+    draw.js writes each name beside its line, if there is room for all.
     """
     table = pd.DataFrame(table)
     x = table.index.to_numpy(float)
@@ -158,15 +158,18 @@ def curves(
     for name, colour in _coloured(table.columns, colours).items():
         y = table[name].to_numpy(float)
         dash, symbol = ("dash", "circle-open") if name in dashed else ("solid", "circle")
-        traces.append(curve(x, y, colour, dash) | _legend("" if list(table) == [0] else name))
+        traces.append(
+            curve(x.tolist(), y.tolist(), colour, dash, meta="curve")
+            | _legend("" if list(table) == [0] else name)
+        )
         if at is not None:
             height = np.interp(at, np.sort(x), y[np.argsort(x)])
             traces.append(markers([at], [height], colour, symbol))
     for name, (y, _) in _guides(None, wanted).items():
-        traces.append(curve(x, np.full(len(x), y), GREEN, "dash", name=name))
+        traces.append(curve([x.min(), x.max()], [y, y], GREEN, "dash", meta="curve", name=name))
     x_axis = _scale(x_title or table.index.name or "", log="x" in log)
     y_axis = _scale(y_title, limits, _finite(*(each["y"] for each in traces)), log="y" in log)
-    return panel(labelled_lines(traces, x_axis, y_axis), title, x_axis, y_axis)
+    return panel(traces, title, x_axis, y_axis)
 
 
 @drawing

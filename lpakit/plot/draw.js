@@ -97,9 +97,76 @@ function drawFigure(Plotly, element, source) {
     plot.style.width = data ? `${layout.width ?? width}px` : "";
     plot.style.maxWidth = layout?.width > width ? "" : "100%";
     if (!data) return Plotly.purge(plot);
-    return Plotly.react(plot, data, { width, height: 450, ...layout }, config);
+    return Plotly.react(plot, withNamesOnCurves(data, { width, ...layout }), { width, height: 450, ...layout }, config);
   });
   return Promise.all(drawn);
+}
+
+// The traces, with each curve's name beside it and not in the legend, in each panel that has room for all its names.
+function withNamesOnCurves(data, layout) {
+  const curves = data.filter((trace) => trace.meta === "curve");
+  const axesOf = (trace) => (trace.xaxis ?? "x").slice(1);
+  for (const suffix of new Set(curves.map(axesOf))) {
+    const own = curves.filter((trace) => axesOf(trace) === suffix);
+    const names = placedNames(own, layout[`xaxis${suffix}`], layout[`yaxis${suffix}`], layout);
+    if (!names) continue;
+    data = data.map((trace) => (own.includes(trace) ? { ...trace, showlegend: false } : trace));
+    data.push(...names.map((name) => ({ ...name, xaxis: `x${suffix}`, yaxis: `y${suffix}` })));
+  }
+  return data;
+}
+
+// Each name goes just above or below its curve, where it is furthest from the others. Null if one finds no place.
+function placedNames(curves, xaxis, yaxis, layout) {
+  const [LETTER, LINE, STEP] = [8, 20, 8]; // in pixels
+  function scale(axis, values, whole) {
+    const forward = (value) => (value === null ? NaN : axis.type === "log" ? Math.log10(value) : value);
+    const finite = values.map(forward).filter(Number.isFinite).sort((first, second) => first - second);
+    const [low, high] = axis.range ?? [finite[0], finite.at(-1)];
+    const [start, end] = axis.domain ?? [0, 1];
+    const pixels = whole * (end - start);
+    const back = (pixel) => low + (pixel / pixels) * (high - low || 1);
+    const to = (value) => ((forward(value) - low) / (high - low || 1)) * pixels;
+    return { pixels, to, from: (pixel) => (axis.type === "log" ? 10 ** back(pixel) : back(pixel)) };
+  }
+  const x = scale(xaxis, curves.flatMap((curve) => curve.x), layout.width - 90);
+  const y = scale(yaxis, curves.flatMap((curve) => curve.y), layout.height - 120);
+  const stations = Array.from({ length: x.pixels / STEP + 1 }, (_, number) => number * STEP);
+  const heights = curves.map((curve) => {
+    const points = curve.x.map((value, at) => [x.to(value), y.to(curve.y[at])]).sort((first, second) => first[0] - second[0]);
+    return stations.map((station) => {
+      const after = Math.max(1, points.findIndex(([across]) => across >= station - 1e-6));
+      const [[x0, y0] = [], [x1, y1] = []] = points.slice(after - 1, after + 1);
+      return station < x0 - 1e-6 || station > x1 + 1e-6 ? NaN : y0 + ((y1 - y0) * (station - x0)) / (x1 - x0);
+    });
+  });
+
+  const names = [];
+  for (const [number, curve] of curves.entries()) {
+    if (!curve.name) continue;
+    const count = Math.ceil((curve.name.length * LETTER) / STEP) + 1;
+    let best = { score: -Infinity };
+    for (let start = stations.length - count; start >= 0; start--) {
+      const stretches = heights.map((line) => line.slice(start, start + count));
+      const [top, bottom] = [Math.max(...stretches[number]), Math.min(...stretches[number])];
+      for (const height of [top + 0.6 * LINE, bottom - 0.6 * LINE]) {
+        const gap = (stretch) => {
+          const known = stretch.filter(Number.isFinite);
+          return Math.max(Math.min(...known) - height, height - Math.max(...known));
+        };
+        const clear = Math.min(3 * LINE, ...stretches.filter((_, other) => other !== number).map(gap));
+        const score = clear - 0.4 * (top - bottom);
+        if (clear > 0.8 * LINE && height > -5 && height < y.pixels + 15 && score > best.score) best = { score, start, height };
+      }
+    }
+    if (best.score === -Infinity) return null;
+    heights.push(stations.map((_, at) => (at >= best.start && at < best.start + count ? best.height : NaN)));
+    const color = layout.template?.layout?.meta?.inks?.[curve.line.color]?.[0] ?? curve.line.color;
+    const place = { x: [x.from((best.start + (count - 1) / 2) * STEP)], y: [y.from(best.height)] };
+    const look = { mode: "text", textfont: { color, size: 14 }, cliponaxis: false, hoverinfo: "skip", showlegend: false };
+    names.push({ ...place, ...look, text: [curve.name] });
+  }
+  return names;
 }
 
 // Draws again whenever the width or the page's theme changes. Returns the function that stops it.

@@ -76,7 +76,7 @@ _TEMPLATE = go.layout.Template(
         "margin": {"l": 30, "r": 20, "t": 50, "b": 30},
         "hoverlabel": {"namelength": -1},
         "dragmode": False,  # a swipe scrolls the page
-        "meta": {"dark": ON_DARK},
+        "meta": {"dark": ON_DARK, "inks": _INKS},
     }
 ).to_plotly_json()
 

@@ -128,8 +128,6 @@ def _converted(got: Any, model: Any) -> Any:
     """`got` in the types of `model`, or else as it is, for the check to refuse."""
     if type(model) in (tuple, list) and model and np.iterable(got) and not isinstance(got, str):
         return type(model)(map(_converted, got, cycle(model)))
-    if isinstance(model, dict) and isinstance(got, dict):
-        return {key: _converted(each, model.get(key)) for key, each in got.items()}
     if hasattr(model, "detach") and hasattr(got, "detach"):
         return got
     numbers, like = as_numbers(got), as_numbers(model)

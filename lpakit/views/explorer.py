@@ -87,12 +87,13 @@ def each_result(results: Any) -> Iterator[Any]:
 
 def _called(function: Callable[..., Any], result: Any) -> Any:
     """`function(result)`, or `function(*result)` for a tuple if it needs several arguments."""
-    arguments = (result,)
-    try:
-        inspect.signature(function).bind(result)
-    except TypeError:
-        arguments = result if isinstance(result, tuple) else arguments
-    return function(*arguments)
+    spread = False
+    if isinstance(result, tuple):
+        try:
+            inspect.signature(function).bind(result)
+        except TypeError:
+            spread = True
+    return function(*result) if spread else function(result)
 
 
 class Explorer(WithStill):
@@ -255,10 +256,7 @@ class Explorer(WithStill):
 
     def _mark(self, status: str, stale: bool = False) -> None:
         self.status.value = status
-        if stale:
-            self.picture.add_class("lpakit-stale")
-        else:
-            self.picture.remove_class("lpakit-stale")
+        (self.picture.add_class if stale else self.picture.remove_class)("lpakit-stale")
 
     def _from_before(self) -> str:
         if not self.settings:

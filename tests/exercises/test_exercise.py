@@ -108,10 +108,10 @@ def test_a_lesson_gets_an_array_and_keeps_its_argument(tmp_path, monkeypatch):
 
 
 def test_each_part_of_a_result_takes_the_expected_type():
-    exercise = Exercise(lambda: [()], lambda: (np.arange(2), 1.5, {"yes": True}))
-    places, number, named = exercise.wrapped(lambda: [[0.0, 1.0], np.array(1.5), {"yes": 1}])()
-    assert places.dtype == int and type(number) is float and named["yes"] is True
-    assert exercise.check(lambda: [[0.4, 1.0], 1.5, {"yes": 1}]).status == "wrong"
+    exercise = Exercise(lambda: [()], lambda: (np.arange(2), 1.5, True))
+    places, number, truth = exercise.wrapped(lambda: [[0.0, 1.0], np.array(1.5), 1])()
+    assert places.dtype == int and type(number) is float and truth is True
+    assert exercise.check(lambda: [[0.4, 1.0], 1.5, 1]).status == "wrong"
 
 
 def test_a_loss_must_keep_its_gradient():
