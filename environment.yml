@@ -21,7 +21,7 @@ dependencies:
   - openpyxl>=3.1,<4
   - pandas>=2.2.2,<4
   - papermill>=2.6,<3
-  - peft>=0.22,<1
+  - peft>=0.18,!=0.21.*,<1
   - plotly>=6,<8
   - pooch>=1.8,<2
   - psutil>=5.9.5

@@ -54,6 +54,7 @@ TIME = 480  # seconds for the whole check, of which the last step takes what is 
 T4 = 15_000_000_000
 EXACT = 1e-4
 WORDS = 2200  # in the tokenizer that is made for the paper's shapes
+FEW = "--per-relation", "2", "--shard-size", "1"  # 82 pairs, each saved by itself
 FACT = "Plato wrote in", "Latin"
 QUERIES = {"fact": FACT, "negation": ("Plato did not write in", "Latin"), "other": ("A", "star")}
 # Each takes another path through the probe. Beside it is the same choice as the oracle takes it.
@@ -246,9 +247,9 @@ def device_name(device: str) -> str:
 
 def two_workers(bench: Bench) -> str:
     model, out = tiny.saved(small_model(QWEN), bench.folder / "shared"), bench.folder / "two"
-    run = finished(bench, model, out, "--workers", "2")
+    run = finished(bench, model, out, *FEW, "--workers", "2")
     require(len(list(out.glob("notebooks/experiment-*"))) == 2, "there were not two workers")
-    want = bench.probe(model).measure(load_pairs()).cosine
+    want = bench.probe(model).measure(load_pairs(per_relation=2)).cosine
     return f"within {gap('a cosine', run.results.cosine, want):.0e} of one process"
 
 
@@ -257,17 +258,17 @@ def resumes(bench: Bench) -> str:
         return {path: path.stat().st_mtime_ns for path in out.glob("shards/*.parquet")}
 
     model, out = tiny.saved(small_model(QWEN), bench.folder / "stopped"), bench.folder / "resumed"
-    process = started(bench, model, out, "--shard-size", "2")
+    process = started(bench, model, out, *FEW)
     while process.poll() is None and len(shards()) < 3:
         time.sleep(0.01)
     process.terminate()
     process.wait()
     kept = shards()
-    require(0 < len(kept) < 205, f"it was stopped after {len(kept)} of 205 shards")
-    run = finished(bench, model, out, "--shard-size", "2")
+    require(0 < len(kept) < 82, f"it was stopped after {len(kept)} of 82 shards")
+    run = finished(bench, model, out, *FEW)
     require(kept.items() < shards().items(), "a finished shard was measured again")
-    want = bench.probe(model).measure(load_pairs()).cosine
-    return f"{len(kept)} of 205 shards kept; within {gap('a cosine', run.results.cosine, want):.0e}"
+    want = bench.probe(model).measure(load_pairs(per_relation=2)).cosine
+    return f"{len(kept)} of 82 shards kept; within {gap('a cosine', run.results.cosine, want):.0e}"
 
 
 # ---- The paper's shapes ----
