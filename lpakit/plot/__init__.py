@@ -5,9 +5,8 @@ Nothing here loads data, runs a model or decides a result. Titles and names are 
 
 from lpakit.plot.charts import bars, checks, curves, dots, histogram, intervals
 from lpakit.plot.cosines import alignment, angle, in_bar, module_map, report_card, ripples
-from lpakit.plot.diagrams import landscape, two_paths, vectors
+from lpakit.plot.diagrams import landscape, two_paths, vectors, wires
 from lpakit.plot.layout import captioned, column, overlay, row
-from lpakit.plot.relations import two_hops, wires
 from lpakit.plot.tables import auto, grid, grids, message, table
 from lpakit.plot.theme import (
     BLUE,
@@ -49,7 +48,6 @@ __all__ = [
     "row",
     "signed",
     "table",
-    "two_hops",
     "two_paths",
     "vectors",
     "wires",

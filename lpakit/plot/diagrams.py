@@ -1,7 +1,7 @@
-"""Drawings in the plane: arrows, a landscape of scores, and a square that may commute."""
+"""Drawings in the plane: arrows, a landscape of scores, a square that may commute, and wires."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -137,3 +137,17 @@ def two_paths(
 def _written(value: ArrayLike) -> str:
     numbers = ", ".join(signed(number) for number in np.ravel(value))
     return f"({numbers})" if np.size(value) > 1 else numbers
+
+
+def wires(*renamings: Mapping[str, str], title: str = "") -> Figure:
+    """Renamings, one after another from left to right. Each name's way has a colour."""
+    names, columns = list(renamings[0]), len(renamings) + 1
+    places = list(product(range(columns), range(len(names))))
+    traces = [labels(places, list(map(plain, names)) * columns)]
+    for name, colour in zip(names, cycle(COLOURS)):
+        ends = []
+        for x, renaming in enumerate(renamings):
+            ends.append([(x + 0.18, names.index(name)), (x + 0.82, names.index(renaming[name]))])
+            name = renaming[name]
+        traces.append(arrows(ends, colour, 3))
+    return sketch(traces, title, (-0.25, columns - 0.75), (len(names) - 0.6, -0.4), height=240)

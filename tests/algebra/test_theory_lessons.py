@@ -1,4 +1,4 @@
-"""What the theory lessons' own cells give: the sliders for entities, and the box for pairs."""
+"""What the theory lessons' own cells give for each number of entities."""
 
 import json
 from collections import Counter
@@ -6,7 +6,6 @@ from functools import cache
 
 import pytest
 
-from lpakit import InputError
 from lpakit.algebra import example_algebra, factorize, random_slp_features
 from lpakit.paths import NOTEBOOKS
 from tests.lesson_audit import code_cells, run
@@ -69,17 +68,3 @@ def test_the_components_and_the_parities_have_the_reference_values(n):
         assert all(block.dimension == shapes[name]["dim"] for name, block in named)
         for word, parity in [("even", 1), ("odd", -1)]:
             assert Counter(name for name, block in named if block.parity == parity) == wanted[word]
-
-
-@pytest.mark.parametrize("typed", ["Ann,Bo", "Ann Bo Cy", "{('Ann','Bo')}"])
-def test_the_box_for_pairs_gives_advice_that_works(typed):
-    own_relation = lesson("01", "own_relation")["own_relation"]
-    with pytest.raises(InputError, match="In the box") as refusal:
-        own_relation(4, typed)
-    example = str(refusal.value).rpartition(": ")[2]
-    assert own_relation(4, example)[1]["r"] == {("Ann", "Bo"), ("Bo", "Cy")}
-
-
-def test_the_box_for_pairs_names_the_people():
-    with pytest.raises(InputError, match="Nobody is called “Zed”. The people are Ann, Bo"):
-        lesson("01", "own_relation")["own_relation"](4, "Ann Zed")

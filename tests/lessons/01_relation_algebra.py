@@ -15,7 +15,10 @@ INVITED = [
 
 def try_as_a_reader(explorers):
     [grids] = [each for each in explorers if "pairs" in each.controls]
-    grids.set(pairs="Ann Bo, Bo Cy")
+    for typed in ["Ann,Bo", "Ann Bo Cy", "Ann Zed"]:
+        grids.set(pairs=typed)
+        assert "is not a pair of the people Ann, Bo" in grids.status.value
+    grids.set(pairs=str(grids.error).rpartition(": ")[2])  # the message's own example
     grids.touch(0, 2)
     grids.touch(1, 0)
     assert grids.values["pairs"] == "Bo Cy, Cy Ann" and grids.result[3] == {("Bo", "Ann")}
