@@ -173,9 +173,6 @@ class RelationAlgebra:
         sizes = f"{entities} entities, {relations} relations, {len(self.queries)} queries"
         return f"RelationAlgebra({sizes})"
 
-    def _repr_html_(self) -> str:
-        return "".join(relation._repr_html_() for relation in self.relations.values())
-
 
 def example_algebra(count: int = 3, parents: bool = True, friends: bool = False) -> RelationAlgebra:
     """An algebra on the first `count` people of `CAST`.

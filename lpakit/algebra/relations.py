@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from html import escape
 from itertools import islice, product
 
 import numpy as np
@@ -15,14 +14,7 @@ from lpakit.errors import InputError
 
 MAX_PAIRS = 2_000_000
 MAX_PRINTED_PAIRS = 200
-MAX_DRAWN_ENTITIES = 70
 Pair = tuple[str, str]
-_BOX = (  # its classes keep MathJax from reading a $ in a name
-    '<div class="tex2jax_ignore mathjax_ignore" '
-    'style="display:inline-block;margin:0 20px 0 0;text-align:center">'
-)
-_CELL = "padding:3px 5px;text-align:center;min-width:2em;background:none"
-_FILLS = {True: "background:#0072B2", False: "background:rgba(150,150,150,0.18)"}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -116,24 +108,6 @@ class Relation:
         pairs = sorted(self.pairs, key=lambda pair: (self._places[pair[0]], self._places[pair[1]]))
         listed = _first_few([f"({head}, {tail})" for head, tail in pairs], MAX_PRINTED_PAIRS)
         return f"{self.name} = {{{listed}}}"
-
-    def _repr_html_(self) -> str:
-        """A grid with a row for each head and a column for each tail."""
-        if len(self.entities) > MAX_DRAWN_ENTITIES:
-            return f"{_BOX}{escape(repr(self))}</div>"
-        labels = [f'<th style="{_CELL}">{escape(name)}</th>' for name in ("", *self.entities)]
-        rows = ["".join(labels)]
-        for head, row in zip(self.entities, labels[1:], strict=True):
-            for tail in self.entities:
-                true = (head, tail) in self.pairs
-                title = escape(f"{head}, {tail}: {true}")
-                row += f'<td title="{title}" style="{_CELL};{_FILLS[true]}"></td>'
-            rows.append(row)
-        body = "".join(f'<tr style="background:none">{row}</tr>' for row in rows)
-        return (
-            f"{_BOX}<b>{escape(self.name)}</b><br><small>head ↓ tail →</small>"
-            f'<table style="border-collapse:separate;border-spacing:2px">{body}</table></div>'
-        )
 
 
 def checked_entities(entities: Iterable[str]) -> tuple[str, ...]:

@@ -32,7 +32,6 @@ def test_a_sparse_relation_on_many_entities_composes_and_prints():
     assert repr(twice).startswith("next;next = {(e0, e2), (e1, e3),") and "19,798 more" in repr(
         twice
     )
-    assert len(twice._repr_html_()) < 5_000
 
 
 def test_many_paths_to_few_tails_are_not_refused():

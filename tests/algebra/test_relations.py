@@ -78,13 +78,6 @@ def test_a_symmetric_relation_is_its_own_converse():
     assert algebra.family(("A", "wed_by", "A")) == (("A", "wed", "A"), ("A", "not_wed", "A"))
 
 
-def test_the_picture_fills_the_pairs_and_escapes_names():
-    html = Relation(["<i>", '"B"'], {("<i>", '"B"')}, "<script>")._repr_html_()
-    assert "<i>" not in html and "<script>" not in html and '"B"' not in html
-    assert html.count("#0072B2") == 1
-    assert example_algebra(2)._repr_html_().count("#0072B2") == 8
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
