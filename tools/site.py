@@ -179,9 +179,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         source, built = f"{folder}/source", f"{folder}/built"  # myst-nb leaves files beside `built`
         write_sources(Path(source), arguments.states, arguments.run)
-        if status := build_main(
+        status = build_main(
             ["--quiet", "--fail-on-warning", "-d", f"{folder}/trees", source, built]
-        ):
-            sys.exit(status)
+        )
         shutil.copytree(built, arguments.out, dirs_exist_ok=True)
     print("Open", Path(arguments.out, "index.html"))
+    sys.exit(status)  # a broken link fails the build, and leaves the site to look at

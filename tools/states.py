@@ -138,7 +138,9 @@ def touches(explorer: Explorer, kept: list[list[Any]]) -> dict[str, Any]:
         moves.append(
             [place(values, asked[name]) if name in asked else -1 for name, values in pairs]
         )
-    return {"touch": {"gesture": explorer.canvas.gesture, "xs": xs, "ys": ys, "moves": moves}}
+    gesture = explorer.canvas.gesture
+    touch = {"gesture": gesture, "xs": xs, "ys": ys, "moves": moves}
+    return {"touch": touch, "note": f"You can {gesture} in this figure."}
 
 
 def _kind(control: Any) -> str:

@@ -39,7 +39,9 @@ function drawFigure(Plotly, element, source) {
       width = needed;
       delete y.scaleanchor;
     }
-    if (y.scaleanchor) height = Math.min(height, width + 40);
+    const extent = ({ range = [0, 1] }) => Math.abs(range[1] - range[0]);
+    const labels = x.visible === false ? 0 : x.ticktext?.length ? 90 : 40;
+    if (y.scaleanchor) height = Math.min(height, Math.round((width * extent(y)) / extent(x)) + labels);
     const named = data.filter((trace) => trace.name && trace.showlegend !== false);
     for (const trace of named) trace.name = wrapped(trace.name, 40);
     const legend = named.reduce((sum, trace) => sum + 6 + 16 * trace.name.split("<br>").length, 0);

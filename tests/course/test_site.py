@@ -39,10 +39,10 @@ def test_a_slider_moves_the_figure_and_loads_only_its_own_state(screen, tmp_path
             .filter(has=page.get_by_role("slider"))
             .first
         )
-        before = jupyterlab.drawn(figure), figure.locator(".words").inner_text()
+        before = jupyterlab.drawn(figure), figure.locator(".plot").text_content()
         assert not [url for url in asked if "/states/" in url]
         figure.get_by_role("slider").first.press("End")
-        expect(figure.locator(".words")).not_to_have_text(before[1])
+        expect(figure.locator(".plot")).not_to_have_text(before[1])
         expect(figure.locator(".stale")).to_have_count(0)
         assert (
             jupyterlab.drawn(figure) != before[0]
@@ -68,9 +68,9 @@ def test_every_figure_is_legible_and_no_page_is_wider_than_the_screen(screen):
     assert len(PAGES) > 13 and not faults, "\n".join(faults)
 
 
-def test_a_swipe_on_a_histogram_scrolls_the_page():
+def test_a_swipe_on_a_histogram_scrolls_the_page_though_its_bars_can_be_clicked():
     with jupyterlab.browser_page(**PHONE) as page:
-        figure = figures(page, "notebooks/00_start_here.html").first
+        figure = figures(page, "notebooks/00_start_here.html").nth(1)
         figure.evaluate("figure => figure.scrollIntoView({block: 'center', behavior: 'instant'})")
         before, top = jupyterlab.drawn(figure), page.evaluate("scrollY")
         area, touch = (
@@ -98,7 +98,7 @@ def test_the_front_page_has_a_figure_to_drag_and_a_way_into_lesson_0(screen, tmp
         assert not figure.evaluate("(figure, dark) => illegible(figure, dark)", screen is DESKTOP)
         page.screenshot(path=tmp_path / "front.png", full_page=True)
         jupyterlab.drag(figure, (0.8, 0.4), (-1, 0))
-        expect(figure).to_contain_text("falls by 1.00, as logic asks")
+        expect(figure).to_contain_text("its negation falls 100%")
         expect(figure.locator("output")).to_have_text("180")
         page.get_by_role("link", name="Start with lesson 0").click()
         assert page.url.endswith("00_start_here.html")
