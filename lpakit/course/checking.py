@@ -15,7 +15,6 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 from unittest.mock import Mock
 
@@ -85,16 +84,19 @@ def verdict(cells: Cells, lesson: Path, function: str, folder: Path, timeout: in
     An answer may rest on a statement that defines no name, such as sys.path.append("mine"). So one
     that fails is tried again, with every statement that the student wrote or changed.
     """
-    program, kit = _program(cells), [each for _, each in _program(cells_of(lesson))]
-    own = [each for each in program if each[1] not in kit]
+    program, kit = _program(cells), _program(cells_of(lesson))
+    given = {statement.code for _, statement in kit}
+    own = [each for each in program if each[1].code not in given]
     answers = [each for each in own if function in each[1].defines]
     if not answers:
         return UNSOLVED
-    address = exercises(lesson)[function]
+    # The exercise is made by the kit's own lesson, so nothing in their notebook can change it.
+    naming = [(0, _statement(f"checked = {exercises(lesson)[function]}"))]
+    setup = "\n".join(statement.code for _, statement in _needed(kit + naming, naming))
     first, second = _needed(program, answers), _needed(program, own)
-    reason = _apart(timeout, first, answers, function, address, folder)
+    reason = _apart(timeout, first, answers, function, setup, folder)
     if reason != RIGHT and not reason.startswith(STOPPED) and second != first:
-        again = _apart(timeout, second, answers, function, address, folder)
+        again = _apart(timeout, second, answers, function, setup, folder)
         return reason if again.startswith(STOPPED) else again
     return reason
 
@@ -117,10 +119,11 @@ def _apart(timeout: int, *arguments: Any) -> str:
 
 
 def _check(
-    program: Program, answers: Program, function: str, address: str, folder: Path, report: Path
+    program: Program, answers: Program, function: str, setup: str, folder: Path, report: Path
 ) -> None:
     """Check the function after each of its `answers`, and at the end, when its helpers exist."""
-    exercise = resolve_name(address)
+    kit: dict[str, Any] = {"__name__": "lpakit"}
+    exec(setup, kit)
     os.chdir(folder)
     sys.path.insert(0, "")
     os.environ.update(HARMLESS)
@@ -142,7 +145,7 @@ def _check(
             "lpakit"
         )
         if is_own and each in (*answers, program[-1]):
-            found = Exercise.check(exercise, answer)
+            found = Exercise.check(kit["checked"], answer)
             if found.status == "right":
                 report.write_text(RIGHT)
                 return

@@ -53,17 +53,9 @@ def cells_of(path: Path) -> Cells:
 
 @cache
 def exercises(lesson: Path) -> dict[str, str]:
-    """For each function that a lesson asks for, the address of its exercise in the kit."""
+    """For each function that a lesson asks for, its exercise, such as "track.gradient"."""
     code = "\n".join(text for kind, text in cells_of(lesson) if kind == "code")
-    modules = {
-        words[-1]: words[0]  # "track", or "parity as exercise"
-        for line in re.findall(r"(?m)^from lpakit\.exercises import ([\w ,]+)", code)
-        for words in map(str.split, line.split(","))
-    }
-    return {
-        function: f"lpakit.exercises.{modules[alias]}:{name}"
-        for alias, name, function in re.findall(r"(?m)^(\w+)\.(\w+)\.check\((\w+)\)", code)
-    }
+    return {function: name for name, function in re.findall(r"(?m)^(\S+)\.check\((\w+)\)", code)}
 
 
 def _lines(cells: Cells) -> set[str]:

@@ -1,7 +1,6 @@
 """The students' copy has no solution, and marking finds every exercise of the course."""
 
 import re
-from pkgutil import resolve_name
 
 import nbformat
 import pytest
@@ -10,7 +9,6 @@ from lpakit.cli import main
 from lpakit.course.handout import COURSE
 from lpakit.course.submissions import exercises
 from lpakit.paths import NOTEBOOKS
-from lpakit.views.exercise import Exercise
 
 
 def solutions(path):
@@ -38,5 +36,5 @@ def test_the_students_copy_lacks_the_solutions_and_nothing_else(tmp_path, capsys
 def test_each_stub_is_an_exercise_that_marking_finds(path):
     cells = nbformat.read(path, 4).cells
     stubs = [cell.source for cell in cells if "exercise" in cell.metadata.get("tags", [])]
-    for (function, address), stub in zip(exercises(path).items(), stubs, strict=True):
-        assert f"def {function}(" in stub and isinstance(resolve_name(address), Exercise)
+    for function, stub in zip(exercises(path), stubs, strict=True):
+        assert f"def {function}(" in stub
