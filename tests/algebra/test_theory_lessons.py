@@ -1,4 +1,4 @@
-"""What the theory lessons' own cells give for each number of entities."""
+"""What the theory lessons' own cells give: the sliders for entities."""
 
 import json
 from collections import Counter

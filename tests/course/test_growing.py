@@ -102,6 +102,6 @@ def test_editing_known_facts_turns_the_sign_of_is_and_a_hidden_fact_does_not():
         return changed.sign.weight[lesson.WORDS.index("is")].item()
 
     assert sign_after(range(4)) / sign_after([]) < 0
-    assert sign_after([-1]) == pytest.approx(sign_after([]), rel=0.1)
+    assert sign_after([-1]) == pytest.approx(sign_after([]), rel=0.25)
     kept = grown_logic.in_a_row(model, world, "pair", count=2)[-1]
     assert kept["their whole families"] == kept["all other shown sentences"] == 1

@@ -155,7 +155,7 @@ def test_the_callers_model_and_random_state_are_left_alone():
 
 def test_the_report_card_draws_the_report():
     report = check_slp(WORLD, gradient_features(WORLD, Factorized(WORLD, 1)))
-    card = report_card(report, "<b>mine</b>")
+    card = report_card(report, title="<b>mine</b>")
     errors, shares = card.data[:2]
     assert errors.x == pytest.approx([0, 0, 1 - 4 / 15])
     assert [text[0] for text in errors.text] == ["✓", "✓", "✗"]
