@@ -27,7 +27,8 @@ def text(name, kind="markdown"):
 def test_each_statement_of_the_paper_is_sent_to_a_section_that_names_it():
     listed = set()
     for claimed, name, anchor in map_of_the_paper():
-        parts = [*text(name).split("\n### "), *text(name).split("\n## ")]
+        whole = "\n\n".join(cell.source for cell in CELLS[name])  # a figure's title counts
+        parts = [*whole.split("\n### "), *whole.split("\n## ")]
         sections = {part.partition("\n")[0].replace(" ", "-"): part for part in parts}
         assert claimed <= statements(sections[anchor]), f"{name}, {anchor}"
         listed |= claimed

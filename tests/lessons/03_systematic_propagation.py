@@ -4,13 +4,13 @@ import numpy as np
 
 BREAKS = [
     ("(1, -1, 1, -1)", "(1, -1, 1, 1)"),
-    ("np.linalg.lstsq(features, [1, 0])[0]", "features[0] - features[1]"),
+    ("np.linalg.pinv(features) @ [1, 0]", "features[0] - features[1]"),
     ("my_edit(gram, wanted)", "(wanted / gram.diagonal())"),
     ("len(features) - np.linalg.matrix_rank(features)", "len(features) - features.shape[1]"),
 ]
 INVITED = [
     ("np.ones((6, 1))", "np.eye(6)", 0),
-    ("features, [1, 0])", "features, [1, -1])", 0),
+    ("@ [1, 0]", "@ [1, -1]", 0),
     ("features = random_design(parameters)", "features = random_design(parameters) + 1", 0),
 ]
 
