@@ -320,7 +320,7 @@ def write_random(one_block: Any, config: Any, folder: Path, device: str) -> None
 def tokenizer() -> Any:
     """One that cuts the built-in pairs into about as many tokens as a real one does."""
     pairs = load_pairs()
-    texts = [*pairs.prompt, *pairs.negated_prompt + " " + pairs.target]
+    texts = [*pairs.prompt, *pairs.negated_prompt] + 3 * list(" " + pairs.target)
     return tiny.tiny_tokenizer().train_new_from_iterator(texts, WORDS, show_progress=False)
 
 

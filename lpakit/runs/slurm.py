@@ -1,6 +1,7 @@
 """Runs a worker as a Slurm job, through submitit."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ import signal
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 signal.signal(signal.SIGUSR2, signal.SIG_IGN)
 """
+USERS_OWN = "SLURM_CONF|SLURM_CLUSTERS|SBATCH_"  # variables that belong to no job
 ENDED = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED GONE NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
 )
@@ -39,7 +41,7 @@ class Watcher(SlurmInfoWatcher):
 
     def read_info(self, string: Any) -> dict[str, dict[str, str]]:
         """Slurm forgets a job some minutes after its end."""
-        states = dict(line.split("|") for line in string.decode().split())
+        states = dict(re.findall(r"(\S+)\|(\S+)", string.decode()))
         return {job: {"State": states.get(job, "GONE")} for job in self._info_dict | states}
 
     def is_done(self, job_id: str, mode: str = "standard") -> bool:
@@ -68,7 +70,7 @@ def submitted(task: tuple, sbatch: dict[str, str], logs: Path) -> Iterator[Any]:
     options = {name.replace("-", "_"): value for name, value in sbatch.items()}
     executor.update_parameters(additional_parameters=options)
     # If we are inside a job, its variables must not reach the new one. The user's own settings do.
-    kept = {key: os.environ[key] for key in os.environ if key.startswith(("SLURM_CONF", "SBATCH_"))}
+    kept = {key: os.environ[key] for key in os.environ if re.match(USERS_OWN, key)}
     try:
         with clean_env(["CUDA_VISIBLE_DEVICES"]):
             os.environ.update(kept)

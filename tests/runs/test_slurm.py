@@ -23,7 +23,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def flags(model, tmp_path):
-    chosen = ["--model", model, "--out", tmp_path, "--shard-size", "4", "--gpus-per-worker", "0"]
+    chosen = ["--model", model, "--out", tmp_path, "--shard-size", "2", "--gpus-per-worker", "0"]
     return [*chosen, "--slurm", "time=10"]
 
 
@@ -48,7 +48,7 @@ def stalled_job(folder):
     for process in our_processes():
         if process.environ().get("SLURM_JOB_ID") == job and "ipykernel" in str(process.cmdline()):
             process.suspend()
-    assert len(shards_in(folder)) < 103
+    assert len(shards_in(folder)) < 205
     return job
 
 
