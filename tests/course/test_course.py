@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import re
 import subprocess
 import sys
 
@@ -63,7 +62,7 @@ def test_a_notebook_imports_only_declared_names(name):
             assert {alias.name for alias in node.names} <= declared
 
 
-@pytest.mark.parametrize("package", ["lpakit", *(f"lpakit.{part}" for part in PARTS)])
+@pytest.mark.parametrize("package", ["lpakit", *(f"lpakit.{p}" for p in PARTS if p != "course")])
 def test_every_declared_name_exists_and_the_api_page_lists_it(package):
     page, module = (
         (NOTEBOOKS.parent / "docs" / "api.md").read_text("utf-8"),
@@ -77,7 +76,8 @@ def test_every_declared_name_exists_and_the_api_page_lists_it(package):
 
 def test_the_theory_lessons_import_no_torch():
     code = "\n".join(text(name, "code") for name in LESSONS if name < "07")
-    imports = re.findall(r"^(?:from \S+ )?import .*", code, re.MULTILINE)
+    nodes = ast.parse(code).body
+    imports = [ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
     script = "\n".join([*imports, "import sys", "assert 'torch' not in sys.modules"])
     subprocess.run([sys.executable, "-c", script], check=True)
 

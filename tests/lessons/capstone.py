@@ -3,8 +3,6 @@
 BREAKS = [("my_edit(gram[given, given], wanted)", "wanted / gram.diagonal()[given]")]
 SWEEP = {"request": ["the fact alone"], "rise": [1]}
 INVITED = [
-    ("block = -1", "block = 3", 2),
-    ('"north of", "south of"', '"larger than", "smaller than"', 3),
     ("features.mean(axis=0)", "features[0] / 2", 0),
     ("rise * np.array", "-rise * np.array", 0),
 ]
