@@ -140,7 +140,7 @@ def _check(
             exec(compile(code, where, "exec"), scope)
         except (Exception, SystemExit) as error:
             errors.append(f"{type(error).__name__} in {where}: {error!s:.200}")
-        answer = scope.get(function)
+        answer: Any = scope.get(function)
         is_own = callable(answer) and not str(getattr(answer, "__module__", "")).startswith(
             "lpakit"
         )

@@ -23,7 +23,8 @@ def read(name: str, content: bytes) -> Records:
     file = _for_openpyxl(name, content)
     values = openpyxl.load_workbook(file, read_only=True, data_only=True)
     formulas = openpyxl.load_workbook(file, read_only=True)
-    tables, others = {}, {}
+    tables = {}
+    others: dict[str, list] = {}
     for sheet in values:
         rows = [list(map(_shown, *both)) for both in zip(sheet, formulas[sheet.title], strict=True)]
         for number, row in enumerate(rows[: sheets.TITLE_ROWS], 1):
