@@ -179,13 +179,18 @@ def trained(editor, large):
             with scaled(probe.model, change, torch.ones(len(ids))):
                 loss = -plain_scores(probe.model, ids, targets).sum() / (targets >= 0).sum()
             if loss < 0.05 or step == settings["steps"] - 1:
-                return change.detach().numpy()
+                return change.detach().norm(dim=0).numpy()
             adam.zero_grad()
             loss.backward()
             adam.step()
 
-    make = getattr(lpakit.editors, editor)
-    return lambda: make(probe, list(facts.prompt), list(facts.target), **settings)[W].numpy(), plain
+    def ours():
+        make = getattr(lpakit.editors, editor)
+        update = make(probe, list(facts.prompt), list(facts.target), **settings)
+        # Adam magnifies the rounding of a gradient near zero, so whole columns are compared.
+        return update[W].norm(dim=0).numpy()
+
+    return ours, plain
 
 
 JOBS = [

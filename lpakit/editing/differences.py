@@ -71,7 +71,7 @@ def opened(
     memory_limit: str | int | None = None,
     beside: Any = None,
 ) -> Any:
-    """A model as it is, or else loaded in float32, in little memory since there will be two.
+    """A model as it is, or else loaded in float32, so that there is room for a second.
 
     An adapter is put on a copy of `base` that has none, if a base is given. The model `beside` has
     used some of the memory limit already.
@@ -87,17 +87,17 @@ def opened(
         if isinstance(whole, nn.Module):
             return adapters.without_adapter(whole)
         plan = loading.plan(whole, Options(), device, memory_limit)
+        room = max(map(memory.available, devices.choose(device)))
+        room = min(room, parse_size(memory_limit or room))
         # Any other adapter reads its layer's matrix itself, as does one on a mixture's experts.
         if adapter and (plan.shape.rewritten or not adapters.is_plain_lora(adapter)):
             plan = loading.plan(whole, Options(layers="all"), device, memory_limit)
-        elif not plan.shape.rewritten:  # the checkpoint is read in place, so the disk costs nothing
+        elif plan.shape.rewritten:  # what does not fit is copied to disk, as the plan says
+            plan = loading.plan(whole, Options(), device, room // 2 if base is None else room)
+        elif 4 * plan.memory > room:  # the checkpoint is read in place, and needs no scratch space
             blocks = [path for path in plan.device_map if path.rpartition(".")[2].isdigit()]
             places = dict.fromkeys(plan.device_map, plan.device_map[blocks.pop()])
             plan = replace(plan, device_map=places | dict.fromkeys(blocks, "disk"))
-        elif base is None:  # a mixture takes half of the room, and only the rest is copied to disk
-            room = max(map(memory.available, devices.choose(device)))
-            half = min(room, parse_size(memory_limit or room)) // 2
-            plan = loading.plan(whole, Options(), device, half)
         # accelerate would report the offloading.
         with swapped(vars(logging.getLogger("accelerate.big_modeling")), "disabled", True):
             return loading.load(plan, plan.layout.scratch > 0)

@@ -14,8 +14,8 @@ from lpakit.editing.answers import answers
 from lpakit.editing.updates import Changes, Update, lengths_of, moved, numbers, placed
 from lpakit.errors import InputError, notice
 from lpakit.gradients.probe import GradientProbe
-from lpakit.models.adapters import refused
 from lpakit.models.anatomy import Anatomy
+from lpakit.models.checkpoints import refused
 from lpakit.models.spans import Completion, Span
 from lpakit.models.temporary import replaced_weights
 from lpakit.pairs import is_empty

@@ -20,8 +20,8 @@ from lpakit.editing.answers import answers
 from lpakit.editing.updates import plain_name, require_shape
 from lpakit.errors import InputError
 from lpakit.models import streaming
-from lpakit.models.adapters import refused
 from lpakit.models.anatomy import select_weights
+from lpakit.models.checkpoints import refused
 from lpakit.models.spans import Span
 from lpakit.models.temporary import replaced_forward
 from lpakit.options import Options

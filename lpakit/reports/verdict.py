@@ -17,7 +17,7 @@ from lpakit.reports.page import Table, heading, page, text
 from lpakit.runs.provenance import versions
 from lpakit.spreadsheet import to_csv
 
-TOLD, LISTED = 3, 30  # facts that get a sentence, and rows of a list
+TOLD, LISTED = 3, 15  # facts that get a sentence, and rows of a list
 NO_NEGATIONS = (
     "The file has no negations. To score them, ask for ours with --negations or negations=True, or "
     "give each edit a field negated_prompt, such as “{} is not a citizen of”."

@@ -20,6 +20,7 @@ from tests.editing.test_edits import plain_score, probe_of, state
 from tests.editing.test_updates import moved, random_update
 from tests.shared_data import shared
 from tests.tiny import GATED, tiny_model, tiny_tokenizer
+from tools import reference
 
 FAMILIES = ["gpt2", "gpt_neox", "llama", "qwen3"]
 FACT, SUBJECT = ("The capital city of New Zealand is", "Buenos Aires"), "New Zealand"
@@ -273,7 +274,7 @@ def test_the_stored_study_is_of_the_built_in_edits_and_a_sample_of_it_is_measure
     np.testing.assert_allclose(
         found[columns], wanted.query("edit == 24 and size == 1")[columns], atol=0.05
     )
-    found, wanted = studies.edit_cosines(probe, sample), studies.stored("editor_cosines", model)
+    found, wanted = reference.edit_cosines(probe, sample), studies.stored("editor_cosines", model)
     np.testing.assert_allclose(
         found.filter(like="cosine"), wanted.query("edit == 24").filter(like="cosine"), atol=1e-3
     )

@@ -26,6 +26,7 @@ from tests.tiny import KINDS, PAIRS, saved, tiny_model, tiny_tokenizer
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Controls not built", "ignore:The data frame", "ignore::UserWarning:peft"
 )
+TIGHT = "2GB"  # with this limit, the blocks are read from disk
 MARKUP = pd.DataFrame(
     [("=1+1 <script>x</script> is", "=1+1 <script>x</script> is not", "the")], columns=list(PAIRS)
 )
@@ -46,7 +47,7 @@ def test_the_table_and_the_summary_are_what_the_two_models_say(kind, base, tmp_p
         else adapted(copy.deepcopy(model), peft.LoraConfig(lora_alpha=64))
     )
     edited.save_pretrained(tmp_path / "edited")
-    table = compare(base, tmp_path / "edited", PAIRS)
+    table = compare(base, tmp_path / "edited", PAIRS, memory_limit=TIGHT)
     report = save_comparison(table, tmp_path / "out")
     rows = pd.read_csv(report.parent / "ripples.csv")
     queries = list(zip(rows.prompt, rows.target, strict=True))
@@ -157,7 +158,7 @@ def test_a_full_fine_tune_is_predicted_as_autograd_does(kind, tmp_path):
     base = saved(model, tmp_path / "base")
     model = AutoModelForCausalLM.from_pretrained(base, dtype="float32", attn_implementation="eager")
     edited = moved(model, random_update(model))
-    rows, queries = measured(base, saved(edited, tmp_path / "edited"))
+    rows, queries = measured(base, saved(edited, tmp_path / "edited"), memory_limit=TIGHT)
     np.testing.assert_allclose(rows.before + rows.actual, scores(edited, queries), atol=1e-4)
     np.testing.assert_allclose(rows.predicted, first_order(model, edited, queries), atol=1e-4)
     assert len(rows.attrs["lengths"]) == len(list(model.parameters()))  # a tied one counts once
@@ -221,7 +222,7 @@ def test_a_saved_update_stands_for_the_edited_model_on_its_own_base_only(base, t
     model, path = tiny_model(), tmp_path / "edit.safetensors"
     update = random_update(model, DOWN, 0.1) | random_update(model, "embed_tokens")
     save_update(GradientProbe(base), update, path)
-    rows, queries = measured(base, path)
+    rows, queries = measured(base, path, memory_limit=TIGHT)
     edited = moved(model, update)
     np.testing.assert_allclose(rows.before + rows.actual, scores(edited, queries), atol=1e-4)
     np.testing.assert_allclose(rows.predicted, first_order(model, edited, queries), atol=1e-4)
@@ -277,7 +278,8 @@ def test_a_runs_folder_a_busy_folder_and_too_little_memory_are_refused(base, tmp
 
 
 def test_a_limit_that_the_first_model_uses_up_is_called_too_low_and_logging_goes_on(base):
-    first = opened(base)
+    first = opened(base, memory_limit=TIGHT)
+    assert any(value.is_meta for value in first.parameters())
     with pytest.raises(InputError, match="needs about"):
         opened(base, base, memory_limit="10KB", beside=first)
     assert logging.getLogger("accelerate.big_modeling").isEnabledFor(logging.WARNING)
