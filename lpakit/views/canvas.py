@@ -126,5 +126,5 @@ class WithStill:
         if self._timer:
             self._timer.cancel()
         if self._shown:
-            self._timer = Timer(0.3, update)
+            self._timer = Timer(1, update)  # drawing it takes the browser as long as a redraw
             self._timer.start()

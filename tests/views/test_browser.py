@@ -73,20 +73,22 @@ def check_lesson(name, page, address):
         sum(text.startswith("Explorer:") for text in texts), timeout=60_000
     )
     assert explorers.count() and not jupyterlab.errors(page)
+    touched = 0
     for explorer in explorers.all():
-        jupyterlab.touch(explorer)
+        touched += bool(jupyterlab.touch(explorer))
         jupyterlab.redraw(explorer)
+    assert touched or name not in SOME
     assert not jupyterlab.errors(page) and not page.locator("mjx-merror").all_inner_texts()
 
 
-# nbval sweeps every lesson's controls, so the browser takes one lesson of each kind, unless
-# LPAKIT_ALL_LESSONS is set.
-SOME = ["01_relation_algebra.ipynb", "07_gradient_alignment.ipynb"]
+# nbval sweeps every lesson's controls, so the browser takes only the first lessons that have
+# figures to touch, unless LPAKIT_ALL_LESSONS is set.
+SOME = [path.name for path in PAGES if path.name[:2] in ("00", "01", "02", "03", "07")]
 ALL = [path.relative_to(NOTEBOOKS).as_posix() for path in PAGES]
 
 
 @pytest.mark.parametrize("name", ALL if os.environ.get("LPAKIT_ALL_LESSONS") else SOME)
-def test_every_explorer_of_a_lesson_redraws(name, page, address, look):
+def test_every_explorer_of_a_lesson_answers_its_controls_and_the_mouse(name, page, address, look):
     check_lesson(name, page, address)
     look("moved")
 
