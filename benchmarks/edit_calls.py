@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM
 
 import lpakit
 from benchmarks.editors import EDITS, plain_rome
-from lpakit.evaluation.queries import load_edits
+from lpakit.evaluation.reading import load_edits
 
 MODEL, LAYER = "distilbert/distilgpt2", 1
 W = f"transformer.h.{LAYER}.mlp.c_proj.weight"

@@ -17,8 +17,8 @@ from lpakit.editing.updates import (
     anatomy_of,
     copies,
     read_parameter,
+    require_copies,
     require_probe,
-    require_room,
 )
 from lpakit.errors import InputError
 from lpakit.gradients.probe import GradientProbe
@@ -48,7 +48,7 @@ def finetune(
     """
     anatomy = anatomy_of(probe, _trained_names(probe, layer))
     # The weights before and after, the change, its gradient, Adam's two moments and its step.
-    require_room(anatomy.weights, 7, "Fine-tuning")
+    require_copies(anatomy.weights, 7, "Fine-tuning")
     changes = [torch.zeros(w.value.shape, device=w.device).float() for w in anatomy.weights]
     return _train(
         probe, anatomy, (prompt, target), lambda: changes, changes, steps, rate, 0.01, lower
@@ -81,7 +81,7 @@ def lora(
     anatomy = anatomy_of(probe, names)
     if rank > max(max(weight.value.shape) for weight in anatomy.weights):
         raise InputError(f"rank={rank} is more than any side of the matrices. Give a lower rank.")
-    require_room(anatomy.weights, 4, "LoRA")
+    require_copies(anatomy.weights, 4, "LoRA")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed % 2**64)
         factors = {weight: _first_factors(weight, rank) for weight in anatomy.weights}

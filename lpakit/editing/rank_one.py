@@ -10,7 +10,7 @@ from lpakit.arguments import flags
 from lpakit.editing.mlp import is_transposed, mlp_output, outputs_of
 from lpakit.editing.passes import repeated_passes
 from lpakit.editing.search import minimize
-from lpakit.editing.updates import Update, anatomy_of, copies, require_room
+from lpakit.editing.updates import Update, anatomy_of, copies, require_copies
 from lpakit.errors import InputError, notice
 from lpakit.gradients.probe import GradientProbe
 from lpakit.gradients.scoring import padded
@@ -50,7 +50,7 @@ def rome(
         raise InputError(
             "What the last block adds at the subject reaches no later token. Give a lower layer."
         )
-    require_room(anatomy.weights, 4, "ROME")
+    require_copies(anatomy.weights, 4, "ROME")
     with float32_eval(anatomy):
         keys, value = _keys_and_value(anatomy, module, spans, places)
         direction = keys.mean(0)  # [input], or in a mixture [expert, input]

@@ -16,8 +16,8 @@ from lpakit.editing.updates import (
     Update,
     copies,
     numbers,
+    require_copies,
     require_probe,
-    require_room,
     running_with,
 )
 from lpakit.errors import InputError
@@ -122,7 +122,7 @@ def _stepped(
         raise InputError("An edit needs a query. Give a list of (prompt, target).")
     amounts = numbers("steps", steps, len(spans))
     anatomy = probe.anatomy
-    require_room(anatomy.weights, 2, "A gradient step")
+    require_copies(anatomy.weights, 2, "A gradient step")
     values = {weight: value.mul_(start) for weight, value in copies(anatomy.weights).items()}
     with float32_eval(anatomy):
         # A batch that runs out of memory is repeated, so it is added only once it has been made.

@@ -162,7 +162,7 @@ def read_parameter(module: nn.Module, name: str) -> Tensor:
     return streaming.read(module.get_submodule(path), attribute).detach()
 
 
-def require_room(weights: Iterable[Weight], count: int, step: str) -> None:
+def require_copies(weights: Iterable[Weight], count: int, step: str) -> None:
     """Refuses a step that needs `count` float32 copies of the weights, if they would not fit."""
     needed = Counter[torch.device]()
     for weight in weights:
@@ -174,7 +174,7 @@ def require_room(weights: Iterable[Weight], count: int, step: str) -> None:
 @torch.inference_mode(False)
 def copies(weights: Iterable[Weight]) -> Changes:
     """Stand-ins for the weights, in float32, since 16 bits would round a small change away."""
-    require_room(weights, 1, "A copy of the edited weights")
+    require_copies(weights, 1, "A copy of the edited weights")
     return {
         weight: nn.Parameter(
             weight.read().detach().to(torch.float32, copy=True), requires_grad=False

@@ -21,7 +21,7 @@ from lpakit.editing.weights import (
     weights_of,
 )
 from lpakit.errors import InputError, collected_notices, notice
-from lpakit.evaluation.queries import load_edits
+from lpakit.evaluation.reading import load_edits
 from lpakit.evaluation.results import finished, measured, spans_of
 from lpakit.gradients.probe import GradientProbe
 from lpakit.models import loading

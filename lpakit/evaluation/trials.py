@@ -21,7 +21,7 @@ from lpakit.editing.updates import (
     require_probe,
 )
 from lpakit.errors import InputError, collected_notices, located, notice
-from lpakit.evaluation.queries import load_edits
+from lpakit.evaluation.reading import load_edits
 from lpakit.evaluation.results import finished, measured, spans_of
 from lpakit.facts.controls import CONTROLS
 from lpakit.gradients.probe import GradientProbe

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 from lpakit import DATA, InputError, Notice
 from lpakit.evaluation import edit_scores
-from lpakit.evaluation.queries import load_edits
+from lpakit.evaluation.reading import load_edits
 from lpakit.reports.verdict import verdict_of
 from lpakit.statistics import wilson
 from tests.evaluation.test_compare import measured, taught
