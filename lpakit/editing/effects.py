@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from torch.autograd.forward_ad import make_dual
 
 from lpakit.arguments import one_of
-from lpakit.editing.answers import answers
+from lpakit.editing.answers import Version, answers
 from lpakit.editing.updates import Changes, Update, lengths_of, moved, numbers, placed
 from lpakit.errors import InputError, notice
 from lpakit.gradients.probe import GradientProbe
@@ -20,7 +20,7 @@ from lpakit.models.spans import Completion, Span
 from lpakit.models.temporary import replaced_weights
 from lpakit.pairs import is_empty
 
-Queries = pd.DataFrame | Mapping[str, Completion] | Sequence[Completion]
+Queries: TypeAlias = pd.DataFrame | Mapping[str, Completion] | Sequence[Completion]
 
 
 def forecast(probe: GradientProbe, update: Update, facts: Queries) -> pd.DataFrame:
@@ -101,7 +101,7 @@ def effects(
     def at(size: float) -> Any:
         return replaced_weights(moved(changes, size))
 
-    versions = [with_tangents, *(partial(at, size) for size in sizes)]
+    versions: list[Version] = [with_tangents, *(partial(at, size) for size in sizes)]
     with refused("The update can't be measured", "The model needs forward-mode derivatives."):
         found = answers(anatomy, spans, versions, title)
     if not all(np.isfinite(table.score + table.slope).all() for table in found):

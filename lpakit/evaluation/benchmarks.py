@@ -67,7 +67,7 @@ def read(name: str, records: Records, layout: str) -> pd.DataFrame:
     table = pd.DataFrame(row | {"record": where} for where, row in converted(name, placed, _rows))
     empty = (table.prompt == "") | (table.target == "")
     if layout == "CounterFact":  # no other benchmark's scores use the old target
-        empty |= table.old_target == ""
+        empty |= (table.old_target == "") | (table.subject == "")
     else:
         del table["old_target"]
     empty |= table.record.isin(table.record[empty & (table.condition == "fact")])
@@ -76,7 +76,8 @@ def read(name: str, records: Records, layout: str) -> pd.DataFrame:
     if empty.any():
         places = ", ".join(table.record[empty].unique()[:10])
         notice(
-            f"{name}: {empty.sum()} queries lack a prompt or an answer, and are left out: {places}."
+            f"{name}: {empty.sum()} queries lack a prompt, an answer or a subject, and are left "
+            f"out: {places}."
         )
     unread = [field for record in records.values() for field in _unread(record)]
     if unread:

@@ -57,7 +57,8 @@ def evaluate(
         raise InputError(
             f"The editor must take editor(probe, prompt=, target=, subject=): {error}."
         ) from None
-    tables, lengths = [], []
+    tables: list[pd.DataFrame] = []
+    lengths = []
     with collected_notices() as notices:
         rows = load_edits(data, per_relation, seed, negations)
         trials = _afresh(rows) if mode == "fresh" else [rows]

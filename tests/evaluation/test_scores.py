@@ -155,9 +155,10 @@ def test_records_are_sampled_whole_and_faulty_ones_are_named(tmp_path):
     for locality in (["none"], columns):
         with pytest.raises(InputError, match="record 2: A field is missing or odd"):
             load_edits(written(tmp_path, KNOWEDIT, KNOWEDIT | {"locality": locality}))
-    rewrite = REWRITE | {"target_true": None}
-    with pytest.raises(InputError, match="no edit with a prompt and its targets"):
-        load_edits(written(tmp_path, COUNTERFACT | {"requested_rewrite": rewrite}))
+    for field in ("target_true", "subject"):
+        record = COUNTERFACT | {"requested_rewrite": REWRITE | {field: None}}
+        with pytest.raises(InputError, match="no edit with a prompt and its targets"):
+            load_edits(written(tmp_path, record))
 
 
 @pytest.mark.filterwarnings("ignore::lpakit.Notice")
