@@ -2,10 +2,10 @@
 
 import ast
 
-import huggingface_hub as hub
 import nbformat
 import plotly.graph_objects as go
 import pytest
+from huggingface_hub import constants
 
 from lpakit.paths import NOTEBOOKS
 from tests.lesson_audit import run
@@ -20,8 +20,8 @@ LIVE = [path for path in LIVE if ".ipynb_checkpoints" not in path.parts]
 
 @pytest.mark.parametrize("path", LIVE, ids=lambda path: path.stem)
 def test_a_live_lesson_says_what_it_needs_and_shows_stored_results(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     scope, titles = {"__name__": "__main__"}, []
     for cell in nbformat.read(path, as_version=4).cells:
