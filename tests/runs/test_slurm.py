@@ -1,6 +1,7 @@
 """The launcher on a real Slurm of one node, without accounting. `make test-slurm` starts one."""
 
 import os
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -67,15 +68,15 @@ def test_it_listens_on_loopback_only_and_has_no_accounting():
 
 def test_two_workers_that_are_launched_from_inside_a_job(model, flags, tmp_path):
     # If a worker inherited this job's memory per CPU, its own srun would refuse to start.
-    inside = ["srun", "--job-name=launcher", "--mem-per-cpu=8G", sys.executable, "-m", "lpakit"]
+    log = tmp_path / "launcher.log"
+    inside = ["--job-name=launcher", "--ntasks=2", "--mem-per-cpu=8G", f"--output={log}"]
+    command = [sys.executable, "-m", "lpakit", "run", "--workers", "2", *map(str, flags)]
     done = subprocess.run(
-        [*inside, "run", "--workers", "2", *flags],
+        ["sbatch", "--wait", *inside, "--wrap", shlex.join(command)],
         env=os.environ | {"SBATCH_JOB_NAME": "mine"},
-        capture_output=True,
-        text=True,
         timeout=600,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, log.read_text()
     assert len(slurm("squeue --noheader --states all --name mine --format %i")) == 2
     assert len(list(tmp_path.glob("notebooks/experiment-*"))) == 2
     assert_measured(tmp_path, model)
