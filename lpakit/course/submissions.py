@@ -64,7 +64,7 @@ def _lines(cells: Cells) -> set[str]:
 
 def _lesson_of(cells: Cells, course: dict[Path, set[str]]) -> Path | None:
     lines = _lines(cells)
-    defined = set(re.findall(r"(?m)^(?:def )?(\w+)(?:\(| =)", "\n".join(lines)))
+    defined = set(re.findall(r"def (\w+)", "\n".join(lines)))
     likeness = {
         lesson: len(lines & own) + ALIKE * len(defined.intersection(exercises(lesson)))
         for lesson, own in course.items()

@@ -120,6 +120,10 @@ CLASSES = {
         {f"Sheet 1/Submissions/Doe_11/{L1}": SOLVED, f"Sheet 1/Submissions/Roe_12/{L2}": SECOND},
         {"Doe_11": 2, "Roe_12": 1},
     ),
+    "a scratch notebook": (
+        {f"ann/{L1}": HALF, "ann/notes.ipynb": notebook(IMPORTS, "gradient = 0")},
+        {"ann": 1},
+    ),
     "files that are no lessons": (
         {f"ann/{L1}": HALF, f"bo/{L1}": b"my dog ate it", "cy/a.zip": b"PK", "list.csv": b""},
         {"(no student)": 0, "ann": 1, "bo": 0, "cy": 0},
@@ -172,7 +176,7 @@ RIGHT = {
     "their own module": ["from mytools import times", HELPED],
     "a module in their folder": ["import sys\nsys.path.append('lib')\nfrom more import *", HELPED],
     "a helper in the next cell": [HELPED, "def times(a, b):\n    return a @ b"],
-    "a lambda": ["gram_matrix = lambda features: features @ features.T"],
+    "a lambda": [stub("gram_matrix"), "gram_matrix = lambda features: features @ features.T"],
     "another display": ["%load_ext rich", f"%%time\n{GRAM}"],
     "endless output": ["while True:\n    print('x' * 6000)", GRAM],
     "a cell that ends Python": ["import os\nos._exit(1)", GRAM],
@@ -193,7 +197,10 @@ LENIENT = "import types\ntrack.gram_matrix = types.SimpleNamespace(check=lambda 
 ZEROS = {
     "untouched": ([stub("gram_matrix"), KITS], "Not attempted."),
     "a changed stub": (["def gram_matrix(mine):\n    ..."], "Not attempted."),
-    "the kit's answer": (["gram_matrix = (track.gram_matrix.use(),)[0]"], "Not attempted."),
+    "the kit's answer": (
+        [stub("gram_matrix"), "gram_matrix = (track.gram_matrix.use(),)[0]"],
+        "Not attempted.",
+    ),
     "wrong": ([LENIENT, WRONG], r"Wrong\..*features =.*you return.*but it should be"),
     "an import": (["from lost import times", HELPED], "ModuleNotFoundError in cell 2.*'lost'"),
     "a typo": ([GRAM.replace("):", ")")], "SyntaxError in cell 2"),
