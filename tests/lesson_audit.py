@@ -5,6 +5,7 @@ What they try on a lesson stands in tests/lessons/, in a file of the lesson's na
 
 import ast
 import gc
+import json
 import linecache
 import re
 from contextlib import contextmanager
@@ -71,7 +72,10 @@ def move(explorer, **values):
     typed = any(isinstance(value, str) and "<b>now" in value for value in values.values())
     if explorer.error and not (typed and isinstance(explorer.error, InputError)):
         raise AssertionError(f"{explorer.settings} failed at {values}") from explorer.error
-    assert not re.search(r"(<|\\u003c)b(>|\\u003e)now", shown(explorer)), "typed text became markup"
+    drawn = json.loads(explorer.canvas.figure)
+    drawn["layout"].pop("meta", None)  # it carries the caption, and is never drawn
+    html = json.dumps(drawn) + explorer.caption.value + explorer.status.value
+    assert "<b>now" not in html, "typed text became markup"
     return shown(explorer)
 
 

@@ -31,9 +31,8 @@ def photograph(notebook: Path, out: Path, dark: bool) -> None:
                 page.wait_for_timeout(500)
                 page.screenshot(path=out / f"page-{number}.png")
             for number, explorer in enumerate(page.locator(".lpakit-explorer").all()):
-                if jupyterlab.touch(explorer):
-                    explorer.screenshot(path=out / f"touched-{number}.png")
-                jupyterlab.redraw(explorer)
+                if not jupyterlab.touch(explorer):
+                    jupyterlab.redraw(explorer)
                 explorer.screenshot(path=out / f"moved-{number}.png")
 
 

@@ -62,7 +62,7 @@ def bars(
     several = isinstance(values, pd.DataFrame)
     table = values if several else pd.Series(values).to_frame(bar_name)
 
-    traces = []
+    traces: list[Spec] = []
     for name, colour in _coloured(table.columns, colours).items():
         x = table[name].to_numpy(float)
         if not several:  # each bar's own colour, or else its sign's

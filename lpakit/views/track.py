@@ -1,11 +1,11 @@
 """Exercises whose right answers are kept, so that later cells and lessons run the reader's code."""
 
 import inspect
-import pickle
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from pickle import whichmodule  # type: ignore[attr-defined]
 from typing import Any
 
 import numpy as np
@@ -95,7 +95,7 @@ def _sources(value: Any, name: str, done: set[str]) -> list[str]:
     if not callable(value):
         value = value.item() if isinstance(value, np.generic) else value
         return [f"{name} = {value!r}"] if isinstance(value, int | float | str) else []
-    home = getattr(value, "__module__", None) or pickle.whichmodule(value, value.__name__)
+    home = getattr(value, "__module__", None) or whichmodule(value, value.__name__)
     if home != "__main__":  # a wrapped answer goes by the name of the kit's, which does the same
         return [f"from {home} import {value.__name__} as {name}"]
     source = textwrap.dedent(inspect.getsource(value))

@@ -75,8 +75,10 @@ def check_lesson(name, page, address):
     assert explorers.count() and not jupyterlab.errors(page)
     touched = 0
     for explorer in explorers.all():
-        touched += bool(jupyterlab.touch(explorer))
-        jupyterlab.redraw(explorer)
+        if jupyterlab.touch(explorer):
+            touched += 1
+        else:
+            jupyterlab.redraw(explorer)
     assert touched or name not in SOME
     assert not jupyterlab.errors(page) and not page.locator("mjx-merror").all_inner_texts()
 
