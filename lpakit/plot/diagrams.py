@@ -49,7 +49,8 @@ def vectors(
         traces.append(arrows([((0, 0), head)], colour, 3))
         side = _beyond(head)
         if name == handle:
-            traces.append(markers(*np.c_[head], colour, size=28, opacity=0.3, hoverinfo="skip"))
+            x, y = np.c_[head]
+            traces.append(markers(x, y, colour, size=28, opacity=0.3, hoverinfo="skip"))
             place, side = place + (0, np.copysign(0.14 * reach, place[1] + 1e-9)), "middle center"
         traces.append(labels([place], [f" {plain(name)} "], colour, textposition=side))
     return _plane(traces, reach, title, x_title, y_title)
