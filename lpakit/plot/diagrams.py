@@ -30,6 +30,10 @@ def vectors(
     Each guide is a dotted line through points. What logic asks for is `wanted`: a green line
     through points, with its name beneath the last. The arrow named `handle` gets a ring, which
     invites a drag. The axes go to `reach`, or on to hold every arrow.
+
+    >>> [ring] = vectors({"v": (1, 0.5)}, handle="v").select_traces({"mode": "markers"})
+    >>> float(ring.x[0]), float(ring.y[0])
+    (1.0, 0.5)
     """
     longest = np.abs(np.nan_to_num(np.array(list(named.values()), dtype=float))).max(initial=0)
     if not reach or reach < 1.05 * longest:
@@ -49,7 +53,7 @@ def vectors(
         traces.append(arrows([((0, 0), head)], colour, 3))
         side = _beyond(head)
         if name == handle:
-            x, y = np.c_[head]
+            x, y = np.reshape(head, (2, 1))
             traces.append(markers(x, y, colour, size=28, opacity=0.3, hoverinfo="skip"))
             place, side = place + (0, np.copysign(0.14 * reach, place[1] + 1e-9)), "middle center"
         traces.append(labels([place], [f" {plain(name)} "], colour, textposition=side))
