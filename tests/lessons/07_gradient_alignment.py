@@ -4,9 +4,7 @@ import torch
 BREAKS = [("states[start - 1 : -1]", "states[start:]", 4)]
 INVITED = [("return in_parts(probe, add_controls(pairs)", "return in_parts(probe, pairs[:3]", 0)]
 SWEEP = {
-    "facts": [2],
-    "facts_of_each_relation": [1],
-    "with_controls": [False],
+    "facts_of_each_relation": [2],
     "prompt": ["Its capital is"],
 }
 

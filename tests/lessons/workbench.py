@@ -1,14 +1,14 @@
 SWEEP = {
     "editor": ["LoRA"],
-    "prompt": ["The capital of France is"],
-    "subject": ["France"],
-    "target": ["Lyon"],
+    "prompt": ["The old capital of France is"],
+    "subject": ["capital"],
+    "target": ["Nice"],
     "size": [0.05],
     "facts_of_each_relation": [1],
-    "first": [first.value],
+    "first": [first.options[2]],
     "second": [second.options[-1]],
-    "relation": ["older than"],
-    "converse": ["younger than"],
+    "relation": ["wiser than"],
+    "converse": ["later than"],
     "names": ["Plato, Kant"],
 }
 
