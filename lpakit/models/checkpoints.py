@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import errors, utils
@@ -163,7 +164,7 @@ def _snapshot(name: str, revision: str | None) -> tuple[Path, int]:
 
 def _weights(kinds: tuple[str, ...], folder: Path, hub_name: str = "") -> dict[str, int]:
     """The files of the first kind of checkpoint that is whole, here or else on the hub."""
-    get = partial(hub.hf_hub_download, hub_name, revision=folder.name)
+    get: Any = partial(hub.hf_hub_download, hub_name, revision=folder.name)
     for kind in kinds:
         files = [kind]
         with suppress(errors.RemoteEntryNotFoundError if hub_name else FileNotFoundError):
