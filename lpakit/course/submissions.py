@@ -15,8 +15,9 @@ from lpakit.course.handout import COURSE
 from lpakit.errors import InputError
 
 # The first pattern that fits a file's path gives its student, its attempt and its own name.
+# Canvas has no folders. Within a student's own, hw_1_20261234_final.ipynb is just a file's name.
 LAYOUTS = {
-    "Canvas": r"(?:.*/)?([^/_A-Z]+_(?:LATE_)?\d+)_(\d{4,})_(.+)",
+    "Canvas": r"([^/_A-Z]+_(?:LATE_)?\d+)_(\d{4,})_(.+)",
     "Blackboard": r"(?:.*/)?[^/_]+_([^/]+)_attempt_([\d-]{19})_?(.+)",
     "Moodle": r"(?:.*/)?([^/]+_\d+)_assignsubmission_()[a-z]+_?/?(.+)",
     "a folder each": r"([^/]+)()/(.+)",

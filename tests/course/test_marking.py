@@ -97,6 +97,10 @@ CLASSES = {
         },
         {"doejane_4711": 3, "doejane_4713": 1, "roerick_4712": 1},
     ),
+    "names like Canvas's, in the students' own folders": (
+        {"ann/hw_1_20261234_final.ipynb": SOLVED, "bo/hw_1_20265678_final.ipynb": HALF},
+        {"ann": 2, "bo": 1},
+    ),
     "Blackboard": (
         {
             f"Lab1_jdoe_{MONDAY}_{L1}": HALF,
