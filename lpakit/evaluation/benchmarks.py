@@ -9,7 +9,7 @@ from pandas.api.types import is_list_like
 
 from lpakit.errors import InputError, notice
 from lpakit.facts.columns import column_names, key
-from lpakit.facts.records import Records, converted, fields, text, titles
+from lpakit.facts.records import Records, converted, fields, listed, text, titles
 from lpakit.pairs import NEEDED
 
 # The first of these fields that a file has tells its layout.
@@ -74,10 +74,9 @@ def read(name: str, records: Records, layout: str) -> pd.DataFrame:
     if empty.all():
         raise InputError(f"{name} has no edit with a prompt and its targets. Check its fields.")
     if empty.any():
-        places = ", ".join(table.record[empty].unique()[:10])
         notice(
             f"{name}: {empty.sum()} queries lack a prompt, an answer or a subject, and are left "
-            f"out: {places}."
+            f"out: {listed(list(table.record[empty].unique()))}."
         )
     unread = [field for record in records.values() for field in _unread(record)]
     if unread:
@@ -95,9 +94,7 @@ def _unread(value: Any) -> Iterator[str]:
 
 
 def _rows(record: dict) -> Iterator[dict[str, str]]:
-    edits = _listed(record.get("requested_rewrite", record))
-    if not edits:
-        raise InputError("it has no edit")
+    edits = _listed(record.get("requested_rewrite")) or [record]
     for number, edit in enumerate(map(fields, edits)):
         fact = {column: _first(_field(edit, names)) for column, names in EDIT.items()}
         fact["id"] = _first(record.get("case_id")) or record["place"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lpakit.arguments import flags, whole_number
+from lpakit.arguments import flags
 from lpakit.errors import InputError, notice
 from lpakit.evaluation import benchmarks
 from lpakit.facts import files, sources
@@ -35,26 +35,22 @@ def load_edits(
 ) -> pd.DataFrame:
     """A row for each fact and each of its other queries. Its attrs name the file's benchmark."""
     flags(negations=negations)
-    sampled = per_relation not in (None, "all")
-    if sampled:
-        whole_number("per_relation", per_relation)
     is_path = isinstance(source, str | Path)
     name, records = Path(source).name if is_path else "The data frame", {}
     if isinstance(source, pd.DataFrame):
         records = of_frame(name, source)
     elif Path(name).suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet"):  # these can nest
-        records = files.read(name, files.read_bytes(Path(source).expanduser()))
+        records = files.read_path(Path(source).expanduser())
     layout = benchmarks.layout_of(name, records)
     if layout:
         rows = benchmarks.read(name, records, layout)
-        if sampled:
-            firsts = rows.assign(id=rows.record).drop_duplicates("id")
-            rows = rows[rows.record.isin(sources.sample(firsts, per_relation, seed).id)]
+        drawn = sources.sample(rows.assign(id=rows.record), per_relation, seed)
+        rows = rows[rows.record.isin(drawn.id)]
     else:
         pairs = _with_edits(sources.load_pairs(source, per_relation and "all", seed))
-        if sampled:  # where only some facts are edited, those are all kept
-            kept = pairs.edited & (not pairs.edited.all())
-            pairs = pairs[kept | pairs.id.isin(sources.sample(pairs[~kept], per_relation, seed).id)]
+        kept = pairs.edited & (not pairs.edited.all())  # if only some are edited, those all stay
+        drawn = sources.sample(pairs[~kept], per_relation, seed)
+        pairs = pairs[kept | pairs.id.isin(drawn.id)]
         rows = _from_pairs(pairs, seed)
     rows = rows.reindex(columns=COLUMNS, fill_value="")
     rows = (_with_negations(rows) if negations else rows).reset_index(drop=True)
@@ -94,8 +90,6 @@ def _from_pairs(pairs: pd.DataFrame, seed: int) -> pd.DataFrame:
     )
     # Rows may share an id and still differ in their first query. Each such query is its own fact.
     pairs["record"] = pairs.groupby(["id", "prompt", "target"], sort=False).ngroup()
-    number = pairs.record.groupby(pairs.id).rank("dense")
-    pairs["id"] = pairs.id.where(number == 1, pairs.id + number.map(" ({:.0f})".format))
     facts = pairs.drop_duplicates("record").assign(condition="fact")
     seconds = pairs.assign(prompt=pairs.negated_prompt, target=pairs.negated_target)
     rows = pd.concat([facts, seconds]).sort_index(kind="stable").reset_index(drop=True)

@@ -135,15 +135,12 @@ def _unaccented(text: str) -> str:
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
 
 
-def pair(row: Row, typed: Row) -> None:
-    """Refuse a pair whose result would be trivial. `typed` is the row before it was cut."""
+def pair(row: Row) -> None:
+    """Refuse a pair whose result would be trivial."""
     prompt, negated, target = cells = [row[column] for column in NEEDED]
     same_target = row.get("negated_target", "") in ("", target)
     if same_target and lead_in(prompt, target) == lead_in(negated, target):
-        cause = "the negation is identical to the prompt, up to the target"
-        if typed["prompt"] != typed["negated_prompt"] and BLANK.search(typed["negated_prompt"]):
-            cause += f" {TOO_LATE}"
-        raise InputError(cause)
+        raise InputError(f"the negation is identical to the prompt, up to the target {TOO_LATE}")
     if prompt.count(" ") < 2 and is_header(cells):
         raise InputError("this is a second header")
     for column in ("target", "negated_target", "new_target"):

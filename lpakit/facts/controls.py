@@ -143,11 +143,9 @@ def add_controls(
     unbuilt: Counter[Control] = Counter()
     for row in given:
         rows.append(row | {"negated_target": row.get("negated_target") or row["target"]})
+        fact = dict(row)
         if row["condition"] == "negation" and not row.get("neutral_prompt"):
-            reworded = neutral(row["prompt"], row["negated_prompt"], neutral_words)
-            fact = row | {"neutral_prompt": reworded}
-        else:
-            fact = row
+            fact["neutral_prompt"] = neutral(row["prompt"], row["negated_prompt"], neutral_words)
         for name, control in CONTROLS.items():
             if (row["id"], name) in present:
                 continue

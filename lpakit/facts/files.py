@@ -5,21 +5,19 @@ from pathlib import Path
 
 from lpakit.errors import InputError
 from lpakit.facts import json_files, sheets, workbooks
-from lpakit.facts.records import Records, check_size, of_frame
+from lpakit.facts.records import MAX_BYTES, Records, check_size, of_frame
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm")
 JSON = (".json", ".jsonl", ".ndjson")
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        check_size(path.name, path.stat().st_size)
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-        ) from None
+def read_path(path: Path) -> Records:
+    """`read`, for a file on disk."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    with path.open("rb") as file:
+        return read(path.name, file.read(MAX_BYTES + 1))
 
 
 def read(name: str, content: bytes) -> Records:

@@ -45,8 +45,6 @@ def _parse(name: str, source: str, first_line: int) -> Any:
             f"{name}, line {first_line + error.lineno - 1}: This is not JSON ({error.msg}). "
             "Give one list of objects, or a whole object on each line, in UTF-8."
         ) from None
-    except RecursionError:
-        raise InputError(f"{name} is nested too deeply. Give a list of flat objects.") from None
 
 
 def _listed(name: str, value: Any) -> list:

@@ -13,7 +13,7 @@ import pooch
 from lpakit.errors import InputError, notice
 from lpakit.facts import files
 from lpakit.facts.columns import COLUMNS
-from lpakit.facts.records import check_size, text
+from lpakit.facts.records import text
 from lpakit.facts.templates import TEMPLATES, Templates, builtin_relations, fault, fill, usable
 from lpakit.paths import cache_folder
 
@@ -50,17 +50,15 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
         for pattern in ("relations.jsonl", "TREx/*.jsonl", "*/relations.jsonl", "*/TREx/*.jsonl"):
             for file in sorted(path.glob(pattern)):
                 if _WANTED.search(file.as_posix()):
-                    yield file.name, files.read_bytes(file)
+                    yield file.name, file.read_bytes()
     elif zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             for name in filter(_WANTED.search, archive.namelist()):
-                check_size(name, archive.getinfo(name).file_size)
                 yield name, archive.read(name)
     else:
         with tarfile.open(path) as tar:
             for member in tar:
                 if member.isfile() and _WANTED.search(member.name):
-                    check_size(member.name, member.size)
                     yield member.name, tar.extractfile(member).read()  # type: ignore[union-attr]
 
 
@@ -89,20 +87,15 @@ def read(path: Path) -> tuple[dict[str, Templates], Facts]:
                     facts.setdefault(stem, []).append(fact)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError):
         raise InputError(f"{path} is damaged or is no archive. Download it again.") from None
-    if relations:
-        refuse_plain(path.name, relations)
     if set(relations).isdisjoint(facts):
         raise InputError(
             f"{path} needs relations.jsonl and TREx/P*.jsonl, as in {URL}. Or give a single file."
         )
-    return relations, facts
-
-
-def refuse_plain(name: str, relations: Mapping[str, Templates]) -> None:
     if not any(relation.get("template_negated") for relation in relations.values()):
         raise InputError(
-            f"{name} is plain LAMA, which has no negations. Use 'negated-lama', which is {URL}."
+            f"{path} is plain LAMA, which has no negations. Use 'negated-lama', which is {URL}."
         )
+    return relations, facts
 
 
 def to_pairs(

@@ -24,6 +24,7 @@ def to_pairs(
     """
     rows: dict[str, Row] = {}
     problems = []
+    first_places: dict[tuple, str] = {}  # of each id and condition
     doubts = defaultdict(list)  # for each doubt, the places that raise it
     for where, row in _rows(name, records, sheet).items():
         if not any(map(row.get, NEEDED)):
@@ -31,12 +32,14 @@ def to_pairs(
             continue
         rows[where] = row
         row["id"] = row["id"] or f"pair-{len(rows)}"
+        first = first_places.setdefault((row["id"], row.get("condition")), where)
+        if first != where:
+            problems.append(f"{where}: its id {row['id']!r} is also that of {first}")
         try:
             for doubt in prompts.finish(row, keep_blanks, final or _is_result(row)):
                 doubts[doubt].append(where)
         except InputError as error:
             problems.append(f"{where}: {error}")
-    problems += _repeated_ids(rows)
     if problems:
         raise InputError(f"{name}, {listed(problems)}. Mend or remove these rows.")
     if not rows:
@@ -64,8 +67,8 @@ def _rows(name: str, records: Records, sheet: bool) -> dict[str, Row]:
             f"{name} has no column {' or '.join(missing)}. Add or rename one. "
             f"It has: {', '.join(found):.200}."
         )
-    if len(records) > MAX_ROWS or len(found) > 1000:  # as when every JSON record adds a key
-        raise InputError(f"{name} has more than {MAX_ROWS:,} rows or 1,000 columns. Split it.")
+    if len(records) > MAX_ROWS:
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows. Split it.")
     empty = dict.fromkeys(COLUMNS + found, "")
     return {
         where: _cells(f"{name}, {where}", empty | record, sheet)
@@ -100,16 +103,6 @@ def _cells(where: str, record: dict, sheet: bool) -> Row:
         if condition in STUDIED | CONTROLS:
             row["condition"] = condition
     return row
-
-
-def _repeated_ids(rows: dict[str, Row]) -> list[str]:
-    problems = []
-    places: dict[tuple, str] = {}
-    for where, row in rows.items():
-        first = places.setdefault((row["id"], row.get("condition")), where)
-        if first != where:
-            problems.append(f"{where}: its id {row['id']!r} is also that of {first}")
-    return problems
 
 
 def _table_doubts(pairs: pd.DataFrame) -> dict[str, pd.Series]:

@@ -57,7 +57,7 @@ def finish(row: Row, keep_blanks: bool = False, final: bool = False) -> list[str
                 lead = _filled(lead, after, target, row["subject"], doubts)
         row[column] = cut(lead, keep_blanks) if after else lead
     if "negated_prompt" in row:
-        checks.pair(row, typed)
+        checks.pair(row)
         if not final and row.get("condition", "negation") == "negation":
             doubts += checks.negation(row, typed)
     return list(dict.fromkeys(doubts))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lpakit.errors import InputError, notice
+from lpakit.errors import notice
 from lpakit.facts import files, own
 from lpakit.facts.columns import REVERSAL, is_header, key
 from lpakit.facts.records import Records, converted, text, titles
@@ -86,7 +86,7 @@ def pararel_patterns(folder: Path) -> dict[str, Records]:
     """Each relation's patterns, if the folder is ParaRel's. LAMA's files have the same names."""
     patterns = {}
     for file in sorted(folder.glob("P[0-9]*.jsonl")):
-        patterns[file.stem] = files.read(file.name, files.read_bytes(file))
+        patterns[file.stem] = files.read_path(file)
         if "pattern" not in titles(next(iter(patterns.values()))):
             return {}
     return patterns
@@ -94,16 +94,9 @@ def pararel_patterns(folder: Path) -> dict[str, Records]:
 
 def _wordings(relation: str, records: Records) -> list[str]:
     """The prompts of those patterns that end at the target. Others could lose their relation."""
-    wordings = []
-    for where, record in records.items():
-        pattern = text(record.get("pattern"), f"{relation}, {where}")
-        if "[X]" not in pattern or "[Y]" not in pattern:
-            raise InputError(
-                f"{relation}, {where}: The pattern lacks [X] or [Y]. Mend or remove it."
-            )
-        if usable(pattern) and pattern.rstrip(" .").endswith("[Y]"):
-            wordings.append(fill(pattern, "[X]"))
-    return list(dict.fromkeys(wordings))
+    patterns = (text(record.get("pattern"), relation) for record in records.values())
+    ending = (each for each in patterns if usable(each) and each.rstrip(" .").endswith("[Y]"))
+    return list(dict.fromkeys(fill(pattern, "[X]") for pattern in ending))
 
 
 def pararel(patterns: dict[str, Records]) -> pd.DataFrame:

@@ -79,8 +79,6 @@ def written(value: Any, where: str) -> str:
     typed = str(value)
     if len(typed) > MAX_CHARACTERS:
         raise InputError(f"{where}: It has more than {MAX_CHARACTERS:,} characters. Shorten it.")
-    if re.search("[\ud800-\udfff]", typed):
-        raise InputError(f"{where}: {typed!a:.60} holds half a character. Type it again.")
     # Invisible characters go. Excel stores the first half of a Windows line end as _x000D_.
     typed = re.sub("[\0\u200b\ufeff]", "", typed).replace("_x000D_", "\r")
     if typed.rstrip(" \n").endswith("\r"):

@@ -38,8 +38,6 @@ def load_pairs(
     >>> load_pairs().shape
     (410, 6)
     """
-    if per_relation not in (None, "all"):
-        whole_number("per_relation", per_relation)
     whole_number("seed", seed, 0)
     if isinstance(source, pd.DataFrame):
         pairs = _from_records("The data frame", of_frame("The data frame", source), keep_blanks)
@@ -57,11 +55,10 @@ def load_pairs(
             pairs = published.pararel(patterns)
         elif path.is_dir() or path.name.lower().endswith(lama.ARCHIVES):
             pairs = lama.to_pairs(*lama.read(path), keep_templates)
-            per_relation = per_relation or 10
+            per_relation = 10 if per_relation is None else per_relation
         else:
-            records = files.read(path.name, files.read_bytes(path))
-            pairs = _from_records(path.name, records, keep_blanks)
-    return pairs if per_relation in (None, "all") else sample(pairs, int(per_relation), seed)
+            pairs = _from_records(path.name, files.read_path(path), keep_blanks)
+    return sample(pairs, per_relation, seed)
 
 
 def _path(source: Any) -> Path:
@@ -79,11 +76,11 @@ def _from_records(name: str, records: Records, keep_blanks: bool) -> pd.DataFram
     fields = set(titles(records))
     if fields >= {"pattern", "lemma"}:
         return published.pararel({Path(name).stem: records})
-    if fields >= {"relation", "template"} and not is_header(fields):
-        lama.refuse_plain(name, records)
-        raise InputError(f"{name} holds templates but no facts. Give the folder that it is in.")
-    if fields >= {"sub_label", "obj_label"} and not is_header(fields):
-        raise InputError(f"{name} holds facts but no templates. Give relations.jsonl's folder.")
+    if fields & {"template", "obj_label"} and not is_header(fields):
+        raise InputError(
+            f"{name} has no pairs. If it is a part of LAMA, give the folder of relations.jsonl. If "
+            "not, give it the columns prompt, negated_prompt and target."
+        )
     converted = published.convert(name, records)
     if converted:
         return own.to_pairs(name, converted, final=True)
@@ -91,12 +88,15 @@ def _from_records(name: str, records: Records, keep_blanks: bool) -> pd.DataFram
     return own.to_pairs(name, records, is_sheet, keep_blanks)
 
 
-def sample(pairs: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
-    """The rows of `count` facts of each relation.
+def sample(pairs: pd.DataFrame, count: Any, seed: int) -> pd.DataFrame:
+    """The rows of `count` facts of each relation, or all the rows if it is None or "all".
 
     Facts are ranked by a hash, so a seed means the same everywhere, and a larger sample holds a
     smaller one.
     """
+    if count in (None, "all"):
+        return pairs
+    whole_number("per_relation", count)
     facts = pairs.drop_duplicates("id")
     draws = [hashlib.sha256(f"{seed}:{name}".encode()).hexdigest() for name in facts.id]
     chosen = facts.assign(draw=draws).sort_values("draw").groupby("relation").head(count)

@@ -133,14 +133,14 @@ def test_the_known_faults_of_trex_are_found_and_no_others():
 
 def test_plain_lama_and_damaged_archives_are_refused(tmp_path):
     folder = layout(tmp_path / "lama", {"relation": "P36", "template": GOOD["template"]})
-    for source in (folder, folder / "relations.jsonl"):
-        with pytest.raises(InputError, match="plain LAMA.*negated_data.tar.gz"):
-            load_pairs(source)
+    with pytest.raises(InputError, match="plain LAMA.*negated_data.tar.gz"):
+        load_pairs(folder)
     (tmp_path / "cut.tar.gz").write_bytes(b"\x1f\x8b\x08")
     for name, message in [
         ("cut.tar.gz", "damaged"),
         ("absent.csv", "no file or folder"),
         ("lama/TREx", "needs"),
+        ("lama/relations.jsonl", "give the folder"),
     ]:
         with pytest.raises(InputError, match=message):
             load_pairs(tmp_path / name)

@@ -255,22 +255,12 @@ def test_a_file_opened_as_text(tmp_path):
         ("a.csv", "prompt,negation,Target (old),Target (new)\na,not a,b,c\n", "no column target"),
         ("a.csv", "child,parent,parent_type\nBo,,mother\n", "row 2: A field is missing"),
         ("a.csv", "child,parent_type\nBo,mother\n", "row 2: A field is missing .*parent"),
-        (
-            "P36.jsonl",
-            '{"lemma": ""}\n{"pattern": "[X] is [Y]", "lemma": ""}',
-            "line 1: The pattern lacks",
-        ),
-        ("P36.jsonl", '{"sub_label": "a", "obj_label": "b"}', "facts but no templates"),
+        ("P36.jsonl", '{"sub_label": "a", "obj_label": "b"}', "give the folder of relations"),
         ("a.jsonl", '\n\n{"prompt": ,}', "line 3: This is not JSON"),
         (
             "a.jsonl",
             '{"prompt": "a", "negation": "no", "target": "b"}\r\r{"prompt": "c"}',
             "line 3: the negation",
-        ),
-        (
-            "a.json",
-            '{"prompt": "\\ud83d", "negation": "no", "target": "b"}',
-            "prompt: .* half a character",
         ),
         (
             "a.xlsx",
@@ -323,13 +313,6 @@ def test_a_file_opened_as_text(tmp_path):
             '[{"prompt": "a", "prompt": "c", "negation": "not a", "target": "b"}]',
             "a key twice",
         ),
-        (
-            "a.json",
-            json.dumps(
-                [{"prompt": "a", "negation": "not a", "target": "b", n: 0} for n in range(1200)]
-            ),
-            "1,000 columns",
-        ),
         ("a.csv", "prompt,target\na,b\n", "no column negated_prompt"),
         ("a.csv", "prompt,Prompt,target\na,b,c\n", "two columns called prompt"),
         ("a.csv", "a,not a,b\n", "needs a header"),
@@ -337,7 +320,6 @@ def test_a_file_opened_as_text(tmp_path):
         ("a.csv", HEADER, "no pair"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt": \n', "line 2: This is not JSON"),
         ("a.json", "[1]", "record 1"),
-        ("a.json", "[" * 100_000, "nested too deeply"),
         (
             "a.json",
             '[{"prompt": "a", "negation": "not a", "target": ["b", "c"]}]',
