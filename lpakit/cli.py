@@ -187,6 +187,7 @@ def _evaluate_flags(command: argparse.ArgumentParser) -> None:
 def _evaluate(model: str, editor: str, out: str, layer: int | None = None, **given: Any) -> None:
     files.require_kind(Path(out).expanduser(), "comparison")
     file, _, name = editor.rpartition(":")
+    sys.path.append(str(Path(file).parent))  # an editor may import the files beside it
     known = runpy.run_path(file) if file else vars(lpakit.editors)
     if not callable(known.get(name)):
         raise InputError(f"There is no editor {editor}. Use rome, finetune, lora or FILE.py:NAME.")

@@ -26,17 +26,6 @@ KINDS = {"run": "run.json", "comparison": "comparison.json", "export": f"{OWN}/e
 Essence = Callable[[bytes], bytes]  # the part of a file that counts when two are compared
 
 
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Mend that, or choose another folder."
-        ) from None
-
-
 def require_kind(folder: Path, kind: str) -> None:
     """Refuse a folder that cannot be written, or that another command has written."""
     nearest = next(filter(os.path.exists, [folder, *folder.absolute().parents]))
@@ -53,22 +42,16 @@ def require_kind(folder: Path, kind: str) -> None:
 def claimed(folder: Path, kind: str) -> Iterator[None]:
     """Hold a folder for a "run", a "comparison" or an "export". The lock dies with its process."""
     require_kind(folder, kind)
-    lock = filelock.FileLock(folder / OWN / "lock")
     try:
-        with _writing(folder / OWN / "lock"):
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise InputError(
-                    f"Another run, comparison or export is using {folder}. "
-                    "Wait for it, or choose another folder."
-                ) from None
+        lock = filelock.FileLock(folder / OWN / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"Another run, comparison or export is using {folder}. "
+            "Wait for it, or choose another folder."
+        ) from None
+    with lock:
         require_kind(folder, kind)  # another command may have ended in the meantime
-        for depth in ("", "*/"):  # with the lock held, a draft is that of a writer that was killed
-            _delete(folder.glob(f"{depth}.*{DRAFT}"))
         yield
-    finally:
-        lock.release()
 
 
 def _delete(paths: Iterable[Path]) -> None:
@@ -87,14 +70,18 @@ def _write_whole(files: dict[Path, bytes]) -> None:
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}.part") for path in files}
     try:
         for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             _delete(path.parent.glob(f".{glob.escape(path.name)}{DRAFT}"))  # of killed writers
-            with _writing(path), draft.open("wb") as file:
+            with draft.open("wb") as file:
                 file.write(files[path])
                 file.flush()
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
-            with _writing(path):
-                draft.replace(path)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Mend that, or choose another folder."
+        ) from None
     finally:
         _delete(drafts.values())
 

@@ -91,7 +91,7 @@ def test_a_set_goes_whole_beside_a_file_that_windows_will_not_replace(tmp_path, 
     assert visible(tmp_path) == FIRST | {path.name: b"2" for path in paths.values()}
 
 
-def test_the_drafts_of_a_killed_writer_go_with_the_next_write_or_claim(tmp_path):
+def test_the_drafts_of_a_killed_writer_go_with_the_next_write(tmp_path):
     killed = "import os, sys, pathlib, lpakit.files as f; os.fsync = lambda _: os._exit(9); "
     killed += "f.write_whole({pathlib.Path(sys.argv[1]): b'half'})"
     mine = tmp_path / ".thesis.docx.part"
@@ -100,9 +100,8 @@ def test_the_drafts_of_a_killed_writer_go_with_the_next_write_or_claim(tmp_path)
         assert subprocess.run([sys.executable, "-c", killed, tmp_path / name]).returncode == 9
     assert len(list(tmp_path.rglob("*.part"))) == 3
     write_whole({tmp_path / "edit [1].safetensors": b"whole"})
-    assert len(list(tmp_path.rglob("*.part"))) == 2
-    with claimed(tmp_path, "comparison"):
-        assert list(tmp_path.rglob("*.part")) == [mine]
+    write_whole({tmp_path / "shards" / "0.parquet": b"whole"})
+    assert list(tmp_path.rglob("*.part")) == [mine]
 
 
 def test_a_second_export_keeps_the_first(tmp_path):

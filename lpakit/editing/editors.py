@@ -13,9 +13,11 @@ from lpakit.editing.passes import repeated_passes
 from lpakit.editing.rank_one import rome
 from lpakit.editing.search import minimize
 from lpakit.editing.updates import (
+    Changes,
     Update,
     anatomy_of,
     copies,
+    name_of,
     read_parameter,
     require_copies,
     require_probe,
@@ -49,10 +51,9 @@ def finetune(
     anatomy = anatomy_of(probe, _trained_names(probe, layer))
     # The weights before and after, the change, its gradient, Adam's two moments and its step.
     require_copies(anatomy.weights, 7, "Fine-tuning")
-    changes = [torch.zeros(w.value.shape, device=w.device).float() for w in anatomy.weights]
-    return _train(
-        probe, anatomy, (prompt, target), lambda: changes, changes, steps, rate, 0.01, lower
-    )
+    changes = {w: torch.zeros(w.value.shape, device=w.device).float() for w in anatomy.weights}
+    values = list(changes.values())
+    return _train(probe, anatomy, prompt, target, lambda: changes, values, steps, rate, 0.01, lower)
 
 
 @torch.inference_mode(False)
@@ -74,25 +75,22 @@ def lora(
     Each expert of a mixture has a product of its own. The other arguments are `finetune`'s.
     """
     whole_number("rank", rank)
-    whole_number("seed", seed, 0)
     names = [name for name in _trained_names(probe, layer) if _is_matrix(probe.model, name)]
     if not names:
         raise InputError("The probe measures no linear layer. Choose other modules, or a layer.")
     anatomy = anatomy_of(probe, names)
-    if rank > max(max(weight.value.shape) for weight in anatomy.weights):
-        raise InputError(f"rank={rank} is more than any side of the matrices. Give a lower rank.")
     require_copies(anatomy.weights, 4, "LoRA")
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed % 2**64)
+        torch.default_generator.manual_seed(seed)
         factors = {weight: _first_factors(weight, rank) for weight in anatomy.weights}
 
-    def products() -> list[Tensor]:
-        return [
-            (b @ a).mT if is_transposed(w.holders[0]) else b @ a for w, (b, a) in factors.items()
-        ]
+    def products() -> Changes:
+        return {
+            w: (b @ a).mT if is_transposed(w.holders[0]) else b @ a for w, (b, a) in factors.items()
+        }
 
     values = [factor for pair in factors.values() for factor in pair]
-    return _train(probe, anatomy, (prompt, target), products, values, steps, rate, 0.1, lower)
+    return _train(probe, anatomy, prompt, target, products, values, steps, rate, 0.1, lower)
 
 
 def _is_matrix(model: nn.Module, name: str) -> bool:
@@ -139,8 +137,9 @@ def _typical_weight(anatomy: Anatomy) -> float:
 def _train(
     probe: GradientProbe,
     anatomy: Anatomy,
-    fact: tuple[Any, Any],
-    changes: Callable[[], list[Tensor]],
+    prompt: Any,
+    target: Any,
+    changes: Callable[[], Changes],
     values: list[Tensor],
     steps: int,
     rate: float | None,
@@ -153,20 +152,19 @@ def _train(
     """
     if rate is None:
         rate = share * _typical_weight(anatomy)
-    is_batch = isinstance(fact[0], list)
-    if is_batch and (lower or len(fact[0]) != len(fact[1])):
+    if not isinstance(prompt, list):
+        prompt, target = [prompt], [target]
+    elif lower or len(prompt) != len(target):
         raise InputError("A batch needs a list of as many targets, and can't be lowered.")
-    spans = probe.encoder.queries(zip(*fact, strict=True) if is_batch else [fact])
+    spans = probe.encoder.queries(zip(prompt, target, strict=True))
     targets = [token for span in spans for token in span.target]
     originals = copies(anatomy.weights)
 
     def evaluate() -> tuple[Tensor, float]:
-        pairs = zip(originals, changes(), strict=True)
-        with replaced_weights({weight: originals[weight] + change for weight, change in pairs}):
+        with replaced_weights({w: originals[w] + change for w, change in changes().items()}):
             logprobs = run_fact()
         return logprobs[None, range(len(targets)), targets], 0.0
 
     with float32_eval(anatomy), repeated_passes(anatomy, spans) as run_fact:
         minimize(evaluate, values, steps, rate, lower)
-    pairs = zip(originals, changes(), strict=True)
-    return {f"{w.module}.{w.attribute}": change.detach().contiguous() for w, change in pairs}
+    return {name_of(weight): change.detach().contiguous() for weight, change in changes().items()}

@@ -10,7 +10,7 @@ import pandas as pd
 from torch.autograd.forward_ad import make_dual
 
 from lpakit.arguments import one_of
-from lpakit.editing.answers import Version, answers
+from lpakit.editing.answers import answers
 from lpakit.editing.updates import Changes, Update, lengths_of, moved, numbers, placed
 from lpakit.errors import InputError, notice
 from lpakit.gradients.probe import GradientProbe
@@ -63,9 +63,9 @@ def ripple_table(
     cosine_with: str | None = None,
 ) -> pd.DataFrame:
     """`ripples_of`, for changes whose weights have been found."""
-    factors = numbers("sizes", sizes, max(1, np.asarray(sizes, object).size))
+    factors = numbers("sizes", sizes, max(1, np.asarray(sizes).size))
     rows, texts, spans = _tabled(probe, queries)
-    rows = (rows if "query" in rows else rows.reset_index(names="query")).reset_index(drop=True)
+    rows = rows.reset_index(names="query", drop="query" in rows)
     one_of("cosine_with", cosine_with, [*rows["query"], None])
     before, *afters = effects(anatomy, changes, spans, factors, "Ripples" * probe.progress)
     length = math.hypot(*lengths_of(changes).values())
@@ -101,7 +101,7 @@ def effects(
     def at(size: float) -> Any:
         return replaced_weights(moved(changes, size))
 
-    versions: list[Version] = [with_tangents, *(partial(at, size) for size in sizes)]
+    versions: list[Any] = [with_tangents, *(partial(at, size) for size in sizes)]
     with refused("The update can't be measured", "The model needs forward-mode derivatives."):
         found = answers(anatomy, spans, versions, title)
     if not all(np.isfinite(table.score + table.slope).all() for table in found):

@@ -42,9 +42,8 @@ def mlp_output(probe: GradientProbe, layer: int | None = None) -> tuple[str, Any
     number = edited_block(probe, layer)
     anatomy = replace(probe.anatomy, frozen=number)
     block, ids = anatomy.blocks[number], torch.arange(11, 19)[None]  # any text will do
-    matrices = {module: _matrices(module) for module in block.modules() if _matrices(module)}
     with float32_eval(anatomy):
-        outputs = outputs_of(anatomy, [*matrices, block], ids)
+        outputs = outputs_of(anatomy, [*filter(_matrices, block.modules()), block], ids)
     hidden = outputs.pop(block)
     writers = [module for module in outputs if outputs[module].shape[-1] == hidden.shape[-1]]
     if not writers or outputs[writers[-1]].numel() != hidden.numel():
@@ -52,7 +51,7 @@ def mlp_output(probe: GradientProbe, layer: int | None = None) -> tuple[str, Any
             f"Block {number} ends in no matrix that all its tokens pass. Give another layer."
         )
     names = {value: name for name, value in probe.model.named_parameters()}
-    return names[matrices[writers[-1]][-1]], writers[-1]
+    return names[_matrices(writers[-1])[-1]], writers[-1]
 
 
 def _matrices(module: Any) -> list[Tensor]:

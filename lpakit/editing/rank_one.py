@@ -73,7 +73,7 @@ def _sentences(
     probe: GradientProbe, prompt: str, target: str, subject: str, prefixes: Sequence[str]
 ) -> tuple[list[Span], list[int]]:
     """The prompt alone and after each prefix, then the subject; and where each subject ends."""
-    if not isinstance(prefixes, list | tuple) or not all(isinstance(p, str) for p in prefixes):
+    if isinstance(prefixes, str):
         raise InputError(
             f"prefixes={prefixes!r:.60} must be a list of texts, such as ['It was late.'], or []."
         )

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save
 from lpakit import files
 from lpakit.editing.updates import (
     Update,
+    name_of,
     placed,
     plain_name,
     read_parameter,
@@ -43,8 +44,8 @@ def save_update(probe: GradientProbe, update: Update, path: str | os.PathLike) -
         notice("The file will load on this base model with any adapter or none. Keep the adapter.")
     # safetensors wants each tensor in plain order, and in memory of its own.
     tensors = {
-        plain_name(name): change.to("cpu", copy=True).contiguous()
-        for name, change in zip(update, changes.values(), strict=True)
+        plain_name(name_of(weight)): change.to("cpu", copy=True).contiguous()
+        for weight, change in changes.items()
     }
     metadata = {BASE: " ".join(prints), "name": probe.model.name_or_path}
     files.write_whole({path: save(tensors, metadata)})

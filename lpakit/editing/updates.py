@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
@@ -21,7 +21,6 @@ from lpakit.models.temporary import float32_eval, replaced_weights, swapped
 
 Update = dict[str, Tensor]
 Changes = dict[Weight, Tensor]
-LARGEST = 1e38  # near the largest number that float32 holds
 
 
 @contextmanager
@@ -86,23 +85,27 @@ def placed(probe: GradientProbe, update: Update) -> tuple[Anatomy, Changes]:
             f"The update is {update!r:.60}. Give a dict from a parameter's name to its change."
         )
     known = {plain_name(n): n for n, _ in probe.model.named_parameters(remove_duplicate=False)}
-    names = []
-    for name in map(str, update):
+    changes = {}
+    for name, change in update.items():
         found = known.get(plain_name(name))
         if found is None:
             [nearest] = get_close_matches(name, known, 1, 0)
             raise InputError(
                 f"The model has no parameter {name!r}. Its nearest name is {nearest!r}."
             )
-        if found in names:
+        if found in changes:
             raise InputError(f"The update names {found} twice, once as {name!r}. Keep one.")
-        names.append(found)
-    anatomy = anatomy_of(probe, names)
-    pairs = zip(anatomy.weights, update.items(), strict=True)
-    return anatomy, {weight: _checked(*named, weight) for weight, named in pairs}
+        changes[found] = change
+    anatomy = anatomy_of(probe, changes)
+    return anatomy, {w: _checked(changes[name_of(w)], w) for w in anatomy.weights}
 
 
-def anatomy_of(probe: GradientProbe, names: Sequence[str]) -> Anatomy:
+def name_of(weight: Weight) -> str:
+    """The parameter's name, for a weight that `anatomy_of` has found."""
+    return f"{weight.module}.{weight.attribute}".lstrip(".")
+
+
+def anatomy_of(probe: GradientProbe, names: Collection[str]) -> Anatomy:
     """The probe's anatomy, with the named parameters as its weights.
 
     A tied head and embedding are one parameter, so either name stands for both uses. If both are
@@ -128,14 +131,10 @@ def anatomy_of(probe: GradientProbe, names: Sequence[str]) -> Anatomy:
 
 
 @torch.inference_mode(False)  # autograd can't use a tensor that was made in inference mode
-def _checked(name: str, change: Any, weight: Weight) -> Tensor:
+def _checked(change: Any, weight: Weight) -> Tensor:
     """A change as a float32 tensor on its weight's device."""
-    if isinstance(change, np.ndarray) and change.dtype.kind in "biuf":
-        change = torch.from_numpy(change.astype(np.float32))
-    if not isinstance(change, Tensor) or change.is_complex() or change.is_meta:
-        raise InputError(f"The change of {name} is {change!r:.40}. Give a tensor of real numbers.")
+    name, change = name_of(weight), torch.as_tensor(change).detach()
     require_shape(name, change.shape, weight.value.shape)
-    change = change.detach().to_dense()
     change = change.to(weight.device, torch.float32, copy=change.is_inference())
     if not change.abs().max().isfinite():
         raise InputError(f"The change of {name} holds NaN or infinity. Check what made it.")
@@ -196,14 +195,10 @@ def lengths_of(changes: Mapping[Any, Tensor]) -> dict[Any, float]:
 
 
 def numbers(name: str, values: ArrayLike, count: int) -> np.ndarray:
-    """Refuses anything but `count` numbers that float32 can hold."""
-    try:
-        array = np.asarray(values)
-    except ValueError:  # lists of unequal depth
-        array = np.asarray(None)
-    if array.shape != (count,) or array.dtype.kind not in "iuf" or not all(abs(array) < LARGEST):
+    """Refuses anything but a list of `count` finite numbers."""
+    array = np.asarray(values)
+    if array.shape != (count,) or array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise InputError(
-            f"The {name} are {values!r:.80}. Give a list of finite numbers, {count} in all, each "
-            f"smaller than {LARGEST:g}."
+            f"The {name} are {values!r:.80}. Give a list of finite numbers, {count} in all."
         )
     return array.astype(float)

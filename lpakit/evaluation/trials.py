@@ -16,8 +16,8 @@ from lpakit.editing.updates import (
     Update,
     applied,
     lengths_of,
+    name_of,
     placed,
-    plain_name,
     require_probe,
 )
 from lpakit.errors import InputError, collected_notices, located, notice
@@ -53,9 +53,10 @@ def evaluate(
     one_of("mode", mode, ["fresh", "sequential", "batch"])
     try:
         inspect.signature(editor).bind(probe, **dict.fromkeys(KEYWORDS))
-    except TypeError as error:
+    except (TypeError, ValueError) as error:  # the latter for a partial with a stray keyword
         raise InputError(
-            f"The editor must take editor(probe, prompt=, target=, subject=): {error}."
+            "The editor must take editor(probe, prompt=, target=, subject=), and any setting that "
+            f"you give it, such as layer=: {error}."
         ) from None
     tables: list[pd.DataFrame] = []
     lengths = []
@@ -83,7 +84,9 @@ def evaluate(
             title = "Scoring" * (probe.progress and mode != "fresh")
             before, after = effects(anatomy, changes, own, [1], title)
             tables.append(measured(trial, before, after, probe.tokenizer))
-            lengths.append(lengths_of(dict(zip(update, changes.values(), strict=True))))
+            lengths.append(
+                {name_of(weight): length for weight, length in lengths_of(changes).items()}
+            )
         bar.close()
     name = re.sub(r"<function (\S+) at \w+>", r"\1", repr(editor))
     return finished(
@@ -122,7 +125,8 @@ def _in_a_row(
             ):
                 update = editor(probe, prompt=edit.prompt, target=edit.target, subject=edit.subject)
                 _, changes = placed(probe, update)
-            for name, change in zip(map(plain_name, update), changes.values(), strict=True):
+            for weight, change in changes.items():
+                name = name_of(weight)
                 total[name] = total.get(name, 0) + change
         except InputError as error:
             if is_start and not total:

@@ -45,18 +45,21 @@ def export(run: str | os.PathLike, out: str | os.PathLike | None = None) -> list
     with files.claimed(folder, "export"), ThreadPoolExecutor(1) as thread:
         try:  # in a thread, since a notebook's own has an event loop already
             contents |= thread.submit(asyncio.run, _pictures(figures)).result()
-        except InputError as error:
+        except Exception as error:  # kaleido may be missing, and has many errors of its own
             place = files.write_export(folder, contents)[0].parent
-            raise InputError(f"The tables are in {place}, but the figures need {error}") from None
+            raise InputError(
+                f"The tables are in {place}, but no figure was drawn: {error!r:.200}. The figures "
+                "need kaleido (pip install 'kaleido>=1'), and Chrome or Chromium: install one, run "
+                "kaleido_get_chrome, or set BROWSER_PATH."
+            ) from None
         return files.write_export(folder, contents)
 
 
 def _parts(source: Path) -> list[tuple[str, Any]]:
     """Each part of the report, with the name of its section."""
-    subject: Any
-    makers: list[Any]
     if (source / "comparison.json").exists():
-        subject, makers = _newest_comparison(source), verdict.SECTIONS
+        subject: Any = _newest_comparison(source)
+        makers: list[Any] = verdict.SECTIONS
     else:
         subject, makers = load_run(source), sections.EXPORTED
     return [(maker.__name__, part) for maker in makers for part in maker(subject)]
@@ -115,20 +118,11 @@ def _for_a_column(figure: dict) -> dict:
 
 
 async def _pictures(figures: dict[str, dict]) -> dict[str, bytes]:
-    try:
-        import kaleido
-        from kaleido.errors import BrowserFailedError, ChromeNotFoundError
-    except ImportError:
-        raise InputError("kaleido. Install it with: pip install 'kaleido>=1'") from None
-    try:
-        async with kaleido.Kaleido(mathjax=False) as browser:
-            return {
-                f"{stem}.{kind}": await browser.calc_fig(figure, {"format": kind})
-                for stem, figure in figures.items()
-                for kind in ("pdf", "svg")
-            }
-    except (BrowserFailedError, ChromeNotFoundError):
-        raise InputError(
-            "Chrome or Chromium, and none would start. Install one, run kaleido_get_chrome, "
-            "or set BROWSER_PATH to one."
-        ) from None
+    import kaleido
+
+    async with kaleido.Kaleido(mathjax=False) as browser:
+        return {
+            f"{stem}.{kind}": await browser.calc_fig(figure, {"format": kind})
+            for stem, figure in figures.items()
+            for kind in ("pdf", "svg")
+        }

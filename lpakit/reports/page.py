@@ -46,8 +46,7 @@ class Table(HTML):
     """
 
     def __init__(self, rows: pd.DataFrame, name: str = "", paper: list[str] | None = None) -> None:
-        with pd.option_context("display.max_colwidth", None):
-            html = rows.to_html(index=False, float_format="{:z.3f}".format, border=0, na_rep="")
+        html = rows.to_html(index=False, float_format="{:z.3f}".format, border=0, na_rep="")
         super().__init__(
             f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
         )

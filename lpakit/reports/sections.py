@@ -15,6 +15,7 @@ from lpakit import plot
 from lpakit.catalogue import PAPER_MEANS, short_name
 from lpakit.facts import CONTROLS, condition_label, sentence
 from lpakit.facts.templates import builtin_relations
+from lpakit.pairs import with_labels
 from lpakit.reports.figures import by_relation, histogram
 from lpakit.reports.page import Table, heading, text
 from lpakit.runs.record import Run, load_run
@@ -55,7 +56,7 @@ def find_run(out: str | os.PathLike) -> Run:
 
 def _rows(run: Run) -> pd.DataFrame:
     """The results, with a condition and a second target in every row."""
-    rows = run.results.assign(condition=run.results.get("condition", "negation"))
+    rows = with_labels(run.results)
     second = rows.get("negated_target", rows.target)
     return rows.assign(negated_target=second.mask(second == "", rows.target))
 

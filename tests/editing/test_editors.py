@@ -246,7 +246,6 @@ def test_a_bfloat16_model_with_an_adapter_is_edited_even_in_inference_mode(edito
             "no linear layer",
         ),
         (lambda probe: lora(probe, FACT[0], ""), "empty"),
-        (lambda probe: lora(probe, *FACT, rank=10**12), "lower rank"),
         (lambda probe: rome(probe, *FACT, SUBJECT, whiten="no"), "True or False"),
         (lambda probe: finetune(probe, *FACT, lower="no"), "True or False"),
     ],

@@ -1,5 +1,6 @@
 """evaluate, against copies of the model that are edited by hand. The records are model-written."""
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -112,6 +113,7 @@ def test_an_editor_that_does_not_fit_or_that_writes_to_the_model_is_refused():
         (in_place, "changed the model itself"),
         (lambda probe, prompt, target: {}, "must take .*subject"),
         ("rome", "must take"),
+        (partial(own_editor, layer=1), "must take .*layer="),
         (lambda probe, **_: None, "id 7: .*Give a dict"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -131,11 +133,15 @@ def test_a_later_edit_that_is_refused_is_named_and_costs_no_other():
 
 def test_the_command_writes_the_report_for_an_editor_of_ones_own(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text(f"from {__name__} import own_editor")
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "beside_mine.py").write_text(f"from {__name__} import own_editor")
+    (tmp_path / "own" / "mine.py").write_text("from beside_mine import own_editor")
     model = tiny_model()
     words = ["evaluate", saved(model, "base"), "--data", str(written(tmp_path, COUNTERFACT))]
     assert (
-        cli.main([*words, "--editor", "mine.py:own_editor", "--negations", "--device", "cpu"]) == 0
+        cli.main([*words, "--editor", "own/mine.py:own_editor", "--negations", "--device", "cpu"])
+        == 0
     )
     assert "The wording of 1 is lpakit's" in capsys.readouterr().out
     assert_measures(pd.read_csv("comparison/ripples.csv"), model, in_a_row(model, FACTS[:1]))
