@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
+_GIVEN: dict = {}  # where Python keeps the notices that it has shown, so as not to repeat them
+
 
 class InputError(ValueError):
     """Something the user can put right. The message names the cause and the cure."""
@@ -29,7 +31,8 @@ class Notice(UserWarning):
 
 def notice(message: str) -> None:
     """Tell the user that the work goes on, but not quite as asked."""
-    warnings.warn(message, Notice, stacklevel=2)
+    # With no file of ours as its source, Python prints no path and no line of code beside it.
+    warnings.warn_explicit(message, Notice, "lpakit", 0, registry=_GIVEN)
 
 
 @contextmanager

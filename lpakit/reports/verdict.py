@@ -135,7 +135,7 @@ def sentences(rows: pd.DataFrame) -> list[str]:
             f"Negations, at a threshold of {MOVED} nats"
             f"{' against their foils' * bool(negations.foil.any())}: {_tally(negations.move)}. "
             f"Logic asks each to move against its fact, and {opposed.sum()} did."
-            + f" The wording of {ours} is lpakit's, and not the file's."
+            + f" lpakit worded {ours} of these negations itself."
             * bool(ours)
         )
     if others.empty:

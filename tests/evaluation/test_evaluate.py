@@ -143,7 +143,7 @@ def test_the_command_writes_the_report_for_an_editor_of_ones_own(tmp_path, monke
         cli.main([*words, "--editor", "own/mine.py:own_editor", "--negations", "--device", "cpu"])
         == 0
     )
-    assert "The wording of 1 is lpakit's" in capsys.readouterr().out
+    assert "lpakit worded 1 of these negations" in capsys.readouterr().out
     assert_measures(pd.read_csv("comparison/ripples.csv"), model, in_a_row(model, FACTS[:1]))
     assert "own_editor" in (tmp_path / "comparison" / "report.html").read_text("utf-8")
     assert cli.main([*words, "--editor", "memit"]) == 1
