@@ -54,28 +54,28 @@ def bars(
     green stroke for what was asked for. `names` are other words for the bars and for that mark.
     """
     kinds = [
-        (wanted, "wanted", GREEN, "line-ns-open", 22),
-        (predicted, "predicted", GREY, "diamond", 11),
+        (predicted, "◆", "predicted", GREY, "diamond", 11),
+        (wanted, "❙", "wanted", GREEN, "line-ns-open", 22),
     ]
-    extras = [kind for kind in reversed(kinds) if kind[0] is not None]
+    extras = [kind for kind in kinds if kind[0] is not None]
     bar_name, mark_name = names or ("", "")
     several = isinstance(values, pd.DataFrame)
     table = values if several else pd.Series(values).to_frame(bar_name)
 
-    traces: list[Spec] = []
+    traces = []
     for name, colour in _coloured(table.columns, colours).items():
         x = table[name].to_numpy(float)
         if not several:  # each bar's own colour, or else its sign's
             colour = list(map((colours or {}).get, table.index, np.where(x < 0, VERMILION, BLUE)))
         trace = _bar(x, [f"{value:z.{digits}f}".replace("-", "−") for value in x], colour)
-        traces.append(trace | ({"text": [], "opacity": 0.7} if extras else {}))
-        traces[-1] |= _legend(name if several else "")
+        if extras:
+            trace |= {"text": [], "opacity": 0.7}
+        traces.append(trace | _legend(name if several else ""))
     named = {}
-    for given, name, colour, symbol, size in extras:
+    for given, sign, name, colour, symbol, size in extras:
         x = _for_each(table.index, given).astype(float)
         traces.append(markers(x.tolist(), range(len(x)), ink(colour), symbol, size))
         if np.isfinite(x).any():
-            sign = "◆" if symbol == "diamond" else "❙"
             named[f"{sign} {mark_name or name}"] = _finite(x)[0], colour
 
     shown = _finite([0], *(trace["x"] for trace in traces))
@@ -98,7 +98,7 @@ def checks(
     trace = _bar(errors.to_numpy(), texts, colours)
     trace["textfont"] = {"color": list(map(ink, colours)), "size": 14}
     longest = max(most or 0, errors.max()) or 1
-    return _listed([trace], errors.index, 1, title, _scale(x_title, (0, 1.35 * longest)))
+    return _listed([trace], errors.index, 1, title, _scale(x_title, (0, 1.35 * longest)), {})
 
 
 @drawing
@@ -119,7 +119,8 @@ def intervals(
     """
     names = table.index.unique()
     groups = dict(list(table.groupby(by, sort=False, observed=True))) if by else {"": table}
-    named = _guides(guides, wanted)
+    looks = zip((guides or {}).items(), cycle([GREY, ORANGE, PINK, SKY]))
+    named = {name: (x, colour) for (name, x), colour in looks} | _asked(wanted)
     traces = _upright(named, -0.5, len(names) - 0.5)
     for number, (name, colour) in enumerate(_coloured(groups, colours).items()):
         rows = groups[name]
@@ -139,7 +140,6 @@ def curves(
     *,
     dashed: Collection[Any] = (),
     at: float | None = None,
-    wanted: float | None = None,
     log: str = "",
     title: str = "",
     x_title: str = "",
@@ -165,8 +165,6 @@ def curves(
         if at is not None:
             height = np.interp(at, np.sort(x), y[np.argsort(x)])
             traces.append(markers([at], [height], colour, symbol))
-    for name, (y, _) in _guides(None, wanted).items():
-        traces.append(curve([x.min(), x.max()], [y, y], GREEN, "dash", meta="curve", name=name))
     x_axis = _scale(x_title or table.index.name or "", log="x" in log)
     y_axis = _scale(y_title, limits, _finite(*(each["y"] for each in traces)), log="y" in log)
     return panel(traces, title, x_axis, y_axis)
@@ -180,7 +178,6 @@ def dots(
     groups: ArrayLike | None = None,
     texts: ArrayLike | None = None,
     diagonal: str = "",
-    wanted: float | None = None,
     title: str = "",
     x_title: str = "",
     y_title: str = "",
@@ -190,7 +187,6 @@ def dots(
     """A dot for each x and y, coloured by its group. If y holds names, each gets a strip of dots.
 
     `texts` show under the pointer. `diagonal` names and draws y = x. `limits` are those of x.
-    `wanted` is an x, for strips.
     """
     given = {"x": x, "y": y, "group": groups, "text": texts}
     table = pd.DataFrame(
@@ -218,12 +214,10 @@ def dots(
             hovertemplate="%{text} %{x:.3f}<extra></extra>",
         )
         traces.append(trace | _legend(name))
-    named = _guides(None, wanted)
-    x_axis = _scale(x_title, limits, _finite(table.x, [x for x, _ in named.values()]))
+    x_axis = _scale(x_title, limits, table.x)
     if names is None:
         return panel(traces, title, x_axis, _scale(y_title))
-    traces += _upright(named, -0.5, len(names) - 0.5)
-    return _listed(traces, names, 1, title, x_axis, named)
+    return _listed(traces, names, 1, title, x_axis, {})
 
 
 @drawing
@@ -231,14 +225,12 @@ def histogram(
     values: ArrayLike,
     *,
     edges: Any = 40,
-    guides: Mapping[str, float] | None = None,
     wanted: float | None = None,
     title: str = "",
     x_title: str = "",
     y_title: str = "count",
-    colours: Colours = None,
 ) -> Figure:
-    """How many values lie between each two `edges`. `guides` are named upright lines."""
+    """How many values lie between each two `edges`."""
     numbers = np.asarray(values, dtype=float)
     counts, edges = np.histogram(_finite(numbers), edges)
     outside = int(np.count_nonzero(~np.isnan(numbers)) - counts.sum())
@@ -252,7 +244,7 @@ def histogram(
         "marker": {"color": BLUE},
         "opacity": 0.85,
     }
-    named = _guides(guides, wanted, colours)
+    named = _asked(wanted)
     highest = 1.03 * max(counts.max(), 4)
     step = highest / 11
     traces = [bar, *_upright(named, 0, highest)]
@@ -294,10 +286,10 @@ def _listed(
     thickness: float,
     title: str,
     x: Spec,
-    named: Named | None = None,
+    named: Named,
 ) -> Figure:
     """A panel with a row for each name, as tall as its rows need, under the `named` marks."""
-    y: Spec = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
+    y = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
     if thickness > 1:  # several marks to a row, so lines part the rows
         y["minor"] = {
             "tickvals": np.arange(0.5, len(names) - 1),
@@ -311,7 +303,7 @@ def _listed(
         span = x.get("range") or _finite(*(trace["x"] for trace in traces))
         traces = traces + _headed(named, -0.5, -20 / each, span)
         y["range"][1] -= 20 * len(named) / each
-    height = 130 + each * len(names) + legend + 20 * len(named or {})
+    height = 130 + each * len(names) + legend + 20 * len(named)
     return panel(traces, title, x, y, height=int(height))
 
 
@@ -336,14 +328,10 @@ def _scale(
     return axis | {"range": ends.tolist()}
 
 
-def _guides(
-    guides: Mapping[str, float] | None, wanted: float | None, colours: Colours = None
-) -> Named:
-    looks = zip((guides or {}).items(), cycle([GREY, ORANGE, PINK, SKY]))
-    named = {name: (x, (colours or {}).get(name, colour)) for (name, x), colour in looks}
-    if wanted is not None:
-        named[f"logic asks for {wanted:.3g}".replace("-", "−")] = wanted, GREEN
-    return named
+def _asked(wanted: float | None) -> Named:
+    if wanted is None:
+        return {}
+    return {f"logic asks for {wanted:.3g}".replace("-", "−"): (wanted, GREEN)}
 
 
 def _upright(named: Named, low: float, high: float) -> list[Spec]:

@@ -120,17 +120,18 @@ def alignment(
 
     Negations get the `guides`. A bar is 0.05 wide, and that of the cosine `chosen` is orange.
     """
-    groups = _by_model_and_condition(results)
-    several_models = len({model for model, _ in groups}) > 1
+    rows = pd.DataFrame({"model": "", "condition": "negation", **results})
+    rows = rows.fillna({"model": "no model", "condition": "no condition"})
+    groups = rows.groupby(["model", "condition"], sort=False).cosine
     panels = []
-    for (model, kind), cosines in groups.items():
+    for (model, kind), cosines in groups:
         marks = dict(guides or {}) if kind == "negation" else {}
         if -1 not in marks.values():
             marks |= IDEALS.get(kind, {})
         if cosines.count():
             marks[f"mean here: {signed(cosines.mean())}"] = cosines.mean()
-        names = [short_name(model)] if several_models else []
-        if {kind for _, kind in groups} != {"negation"}:
+        names = [short_name(model)] if rows.model.nunique() > 1 else []
+        if set(rows.condition) != {"negation"}:
             names.append(kind)
         heading = ": ".join([*names, _signs(cosines)])
         tall = 210 if len(groups) == 1 else 110
@@ -138,13 +139,6 @@ def alignment(
     for above in panels[:-1]:
         above.layout.xaxis.title.text = ""
     return panels[0] if len(panels) == 1 and not title else column(*panels, title=title)
-
-
-def _by_model_and_condition(results: pd.DataFrame) -> dict[Any, pd.Series]:
-    usual = {"model": "", "condition": "negation"}
-    rows = results.assign(**{name: value for name, value in usual.items() if name not in results})
-    rows = rows.fillna({"model": "no model", "condition": "no condition"})
-    return dict(list(rows.groupby(list(usual), sort=False).cosine))
 
 
 def _signs(cosines: pd.Series) -> str:
@@ -200,7 +194,7 @@ def ripples(
         limits=(-reach, reach),
     )
     colours = [SHOULD.get(kind, (BLUE,))[0] for kind in kinds]
-    drawn.data[0].update(marker_color=colours, opacity=1, showlegend=False, name=None)
+    drawn.data[0].update(marker_color=colours, opacity=1)
     if "low" in rows:
         spread = {"array": rows.high - rows.actual, "arrayminus": rows.actual - rows.low}
         drawn.data[0].update(error_x={**spread, "thickness": 1.5, "width": 3}, text=[])

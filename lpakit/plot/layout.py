@@ -44,29 +44,25 @@ def drawing(draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
 def panel(
     traces: Sequence[Spec],
-    title: str = "",
-    x: Spec | None = None,
-    y: Spec | None = None,
+    title: str,
+    x: Spec,
+    y: Spec,
     *,
     square: bool = False,
     height: int = 340,
-    **layout: Any,
 ) -> Figure:
     """Traces on two axes. `square` keeps angles true. Traces that have a name get a legend."""
-    x, y = {"constrain": "domain", **(x or {})}, {"constrain": "domain", **(y or {})}
+    x, y = x | {"constrain": "domain"}, y | {"constrain": "domain"}
     if square:
         y |= {"scaleanchor": "x", "constraintoward": "top"}
     traces = [{"showlegend": "name" in trace, **trace} for trace in traces]
-    return titled(
-        figure(*traces, height=height, xaxis=x, yaxis=y, showlegend=True, **layout), title
-    )
+    return titled(figure(*traces, height=height, xaxis=x, yaxis=y, showlegend=True), title)
 
 
 def sketch(traces: Sequence[Spec], title: str, x: Point, y: Point, **more: Any) -> Figure:
     """A panel with no axes, over the given ranges."""
-    return panel(
-        traces, title, *({"visible": False, "range": list(span)} for span in (x, y)), **more
-    )
+    across, up = ({"visible": False, "range": span} for span in (x, y))
+    return panel(traces, title, across, up, **more)
 
 
 def named_axis(names: Sequence[object], title: str = "") -> Spec:

@@ -49,19 +49,12 @@ def labels(points: Any, texts: Sequence[str], colour: str = GREY, **more: Any) -
     return {**line(points), "text": list(texts), **style, **more}
 
 
-def box(top: float, left: float, height: float, width: float, colour: str = GREY) -> Spec:
-    """An outline round some cells of a grid."""
-    corners = np.array([(0, 0), (width, 0), (width, height), (0, height), (0, 0)])
-    return line(corners + (left - 0.5, top - 0.5), colour, 3)
-
-
-def arrows(ends: Any, colour: str, width: float = 2, trim: float = 0, dash: str = "solid") -> Spec:
-    """An arrow for each (start, end) that has a length. `trim` leaves room for names."""
+def arrows(ends: Any, colour: str, width: float = 2, dash: str = "solid") -> Spec:
+    """An arrow for each (start, end) that has a length."""
     points = []
     for start, end in np.array(ends, dtype=float):
         if not np.allclose(start, end):
-            step = trim * (end - start) / np.linalg.norm(end - start)
-            points += [start + step, end - step, (np.nan, np.nan)]
+            points += [start, end, (np.nan, np.nan)]
     heads = {
         "symbol": "arrow",
         "angleref": "previous",

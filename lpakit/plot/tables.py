@@ -12,7 +12,7 @@ from plotly.graph_objects import Figure
 from lpakit.errors import InputError
 from lpakit.plot.charts import bars, curves
 from lpakit.plot.layout import captioned, column, drawing, named_axis, panel, sketch, titled
-from lpakit.plot.marks import box, labels
+from lpakit.plot.marks import labels, line
 from lpakit.plot.theme import (
     FAINT,
     GREEN,
@@ -73,7 +73,9 @@ def grid(
     if text is not None:
         cells["text"] = [list(map(plain, each)) for each in np.asarray(text)]
         cells |= {"texttemplate": "%{text}", "textfont": {"color": ink()}, "colorscale": _PALE}
-    traces += [box(top, left, height, width, GREEN) for top, left, height, width in boxes]
+    for top, left, tall, wide in boxes:
+        corners = np.array([(0, 0), (wide, 0), (wide, tall), (0, tall), (0, 0)])
+        traces.append(line(corners + (left - 0.5, top - 0.5), GREEN, 3))
 
     x = named_axis([] if columns is None else columns, x_title)
     y = named_axis([] if rows is None else rows, y_title)
@@ -121,7 +123,7 @@ def table(rows: pd.DataFrame, *, title: str = "", digits: int = 3) -> Figure:
         "type": "table",
         "header": {"values": [f"<b>{plain(name)}</b>" for name in shown], **look},
         "cells": {"values": cells, **look},
-        "columnwidth": [min(40, max(8, *map(len, each), 0)) for each in cells],
+        "columnwidth": [min(40, max([8, *map(len, each)])) for each in cells],
     }
     drawn = figure(trace, height=110 + 28 * len(shown), margin={"l": 5, "r": 5, "b": 5})
     if len(rows) > MOST_ROWS:

@@ -43,8 +43,6 @@ def _control(name: str, written: Any, start: Any) -> widgets.ValueWidget:
     if isinstance(written, widgets.ValueWidget):
         written.description = getattr(written, "description", "") or label
         return written
-    if isinstance(written, dict):
-        written = list(written.items())
     try:
         control = widgets.interactive.widget_from_abbrev(written, start)
     except (TypeError, ValueError, TraitError):
@@ -87,18 +85,15 @@ def setting(control: widgets.ValueWidget) -> str:
     return f"{control.description}: {shorten(words, 80, placeholder='…')}"
 
 
-def slider(
-    label: str, low: float, high: float, value: float, step: float = 1, **more: Any
-) -> widgets.Widget:
+def slider(label: str, low: float, high: float, value: float, step: float = 1) -> widgets.Widget:
     """A labelled slider, of whole numbers if all its numbers are whole."""
     whole = all(isinstance(number, int) for number in (low, high, value, step))
     kind = widgets.IntSlider if whole else widgets.FloatSlider
     layout = {**SPACED, "width": f"{230 + 7 * len(label)}px"}
-    if not whole:
-        more.setdefault("readout_format", ".2f" if step >= 0.01 else ".3g")
-    return kind(
-        value, min=low, max=high, step=step, description=label, style=_STYLE, layout=layout, **more
-    )
+    made = kind(value, min=low, max=high, step=step, description=label, style=_STYLE, layout=layout)
+    if step < 0.01:
+        made.readout_format = ".3g"
+    return made
 
 
 def choice(label: str, options: Any, value: Any = None) -> widgets.Dropdown:

@@ -44,14 +44,10 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Exercise:
-    """Compares a reader's function with `expected` on each tuple of arguments from `cases`.
-
-    `draw(arguments, got, want)` may replace the picture of a wrong answer of the right shape.
-    """
+    """Compares a reader's function with `expected` on each tuple of arguments from `cases`."""
 
     cases: Callable[[], Iterable[tuple]]
     expected: Callable[..., Any]
-    draw: Callable[[tuple, Any, Any], go.Figure] | None = None
     tolerance: float = 1e-6
 
     def check(self, answer: Callable[..., Any]) -> Verdict:
@@ -69,7 +65,7 @@ class Exercise:
                 return Verdict("unsolved", message)
             want = self.expected(*arguments)
             if not _same(got, want, self.tolerance):
-                return self._refusal(answer, arguments, got, want)
+                return _refusal(answer, arguments, got, want)
             if not _same(_slopes(got, arguments), _slopes(want, arguments), self.tolerance):
                 return Verdict("wrong", NO_GRADIENT)
         return Verdict("right", f"Right on all {plot.counted(len(cases), 'case')}.")
@@ -90,27 +86,27 @@ class Exercise:
 
         return usable
 
-    def _refusal(
-        self, answer: Callable[..., Any], arguments: tuple, got: Any, want: Any
-    ) -> Verdict:
-        yours, right = as_numbers(got), as_numbers(want)
-        hint, picture = "", None
-        if got is None:
-            hint = "Your function returned None: is a `return` missing?\n"
-        elif yours is None or right is None:
-            pass
-        elif yours.shape != right.shape:
-            hint = f"The shape is wrong: you return {_shape(yours)}, "
-            hint += f"and it should be {_shape(right)}.\n"
-        else:
-            picture = self.draw(arguments, got, want) if self.draw else _side_by_side(yours, right)
-        lines = [
-            f"Not yet. {hint}For",
-            _given(answer, arguments),
-            _named("you return", got),
-            _named("but it should be", want),
-        ]
-        return Verdict("wrong", "\n".join(lines), picture)
+
+def _refusal(answer: Callable[..., Any], arguments: tuple, got: Any, want: Any) -> Verdict:
+    yours, right = as_numbers(got), as_numbers(want)
+    hint, picture = "", None
+    if got is None:
+        hint = "Your function returned None: is a `return` missing?\n"
+    elif yours is None or right is None:
+        pass
+    elif yours.shape != right.shape:
+        hint = (
+            f"The shape is wrong: you return {_shape(yours)}, and it should be {_shape(right)}.\n"
+        )
+    elif right.size > 1:  # one number needs no picture
+        picture = _side_by_side(yours, right)
+    lines = [
+        f"Not yet. {hint}For",
+        _given(answer, arguments),
+        _named("you return", got),
+        _named("but it should be", want),
+    ]
+    return Verdict("wrong", "\n".join(lines), picture)
 
 
 def _copied(value: Any) -> Any:
@@ -128,7 +124,7 @@ def _converted(got: Any, model: Any) -> Any:
     """`got` in the types of `model`, or else as it is, for the check to refuse."""
     if type(model) in (tuple, list) and model and np.iterable(got) and not isinstance(got, str):
         return type(model)(map(_converted, got, cycle(model)))
-    if hasattr(model, "detach") and hasattr(got, "detach"):
+    if isinstance(got, type(model)) and not isinstance(model, np.ndarray):  # whose dtype counts too
         return got
     numbers, like = as_numbers(got), as_numbers(model)
     if numbers is None or like is None:
@@ -194,11 +190,9 @@ def _named(label: str, value: Any) -> str:
     return "\n    ".join([label, *text.split("\n")]) if "\n" in text else f"{label} {text}"
 
 
-def _side_by_side(got: np.ndarray, want: np.ndarray) -> go.Figure | None:
-    """Bars for vectors, and grids on one colour scale for matrices. One number needs no picture."""
+def _side_by_side(got: np.ndarray, want: np.ndarray) -> go.Figure:
+    """Bars for vectors, and grids on one colour scale for matrices."""
     got = np.nan_to_num(got.astype(float), posinf=0, neginf=0)
-    if want.size == 1:
-        return None
     if want.ndim == 1:
         both = pd.DataFrame({"expected": want, "yours": got})
         if len(both) > 12:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from io import IOBase
 from typing import Any, TypeAlias
 
@@ -46,9 +47,7 @@ def explore(
     the result of `stored()` is shown, marked as stored. `download` names a CSV file that offers
     the tables in the result. `watch` lists controls elsewhere on the page that `compute` reads.
     """
-
-    def present(result: Any) -> go.Figure:
-        return figure_of(result, draw, caption)
+    present = partial(figure_of, draw=draw, caption=caption)
 
     def stand_in() -> go.Figure:
         return labelled(present(stored()), "Stored result, not live")  # type: ignore[misc]
@@ -56,9 +55,7 @@ def explore(
     return Explorer(compute, present, stored and stand_in, **options_and_controls)
 
 
-def figure_of(
-    result: Any, draw: Callable[..., View] | None = None, caption: Caption = None
-) -> go.Figure:
+def figure_of(result: Any, draw: Callable[..., View] | None, caption: Caption) -> go.Figure:
     """A result's figure, which carries its caption."""
     drawn_already = isinstance(result, tuple) and result and isinstance(result[0], go.Figure)
     view = result if drawn_already and not draw else _called(draw or plot.auto, result)

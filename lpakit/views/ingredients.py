@@ -21,15 +21,15 @@ def names_read(code: CodeType) -> list[str]:
 class Ingredients(pickle.Pickler):
     """Pickles values into a hash. `key` differs if they do, and `models` are those among them.
 
-    A function counts by its code. If it was written in the notebook, or beside the first value, it
+    A function counts by its code. If it was written in the notebook, or in the module `home`, it
     also counts by the globals that it reads.
     """
 
-    def __init__(self, *values: Any) -> None:
+    def __init__(self, *values: Any, home: str = "") -> None:
         digest = hashlib.sha1()
         super().__init__(SimpleNamespace(write=digest.update), protocol=5)
         self.models: dict[Any, tuple] = {}
-        self._homes = ("__main__", getattr(values[0], "__module__", None))
+        self._homes = ("__main__", home)
         self._seen: list[Any] = []
         self._opaque: list[Any] = []
         self.dump(values)
@@ -48,6 +48,8 @@ class Ingredients(pickle.Pickler):
                 return self._seen.index(value)
             self._seen.append(value)
             return value.__module__, value.__qualname__, self._definition(value)
+        if isinstance(value, property):
+            return [value.fget]
         if is_dataclass(value):  # and not what it has cached
             return type(value), [getattr(value, field.name, None) for field in fields(value)]
 

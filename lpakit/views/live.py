@@ -3,6 +3,7 @@
 import gc
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -45,13 +46,8 @@ class ModelChooser(WithStill):
     def __init__(self, name: str = SMALL) -> None:
         self.probe: GradientProbe | None = None
         self.loaded = widgets.Label(description="model")  # never shown: the explorers watch it
-        offers = {
-            f"{short_name(model)}: {size.download} GB download, "
-            f"{size.memory} GB memory ({size.streamed} streamed)": model
-            for model, size in MODELS.items()
-        }
-        offers[TYPED] = ""
-        self.menu = choice("model", list(offers.items()), name if name in MODELS else "")
+        offers = [(f"{short_name(model)}: {sizes}", model) for model, sizes in MODELS.items()]
+        self.menu = choice("model", [*offers, (TYPED, "")], name if name in MODELS else "")
         self.typed = textbox("or any name or folder", "" if name in MODELS else name)
         self.limit = textbox("memory limit", "", 200)
         self.limit.placeholder = "such as 6GB"
@@ -202,15 +198,12 @@ class ModelChooser(WithStill):
             figure = figure_of(stored(), draw, caption)  # type: ignore[misc]
             return labelled(figure, f"Stored result of {short_name(stored_model)}, not live")
 
-        def on_the_model(**values: Any) -> Iterator[Any]:
-            return self._results(compute, **values)
-
         if not self.probe and stored:
             return stand_in()
         if not self.probe:
             return plot.message("This figure needs a model. Load one at the top of the lesson.")
-        _, *parameters = inspect.signature(compute).parameters.values()
-        vars(on_the_model)["__signature__"] = inspect.Signature(parameters)
+        on_the_model = partial(self._results, compute)
+        vars(on_the_model)["__signature__"] = inspect.signature(partial(compute, None))
         explorer = Explorer(
             on_the_model,
             present,

@@ -45,7 +45,7 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
     def recall(*given: P.args, **named: P.kwargs) -> T:
         call = inspect.signature(function).bind(*given, **named)
         call.apply_defaults()
-        made_by = Ingredients(function, call.arguments)
+        made_by = Ingredients(function, call.arguments, home=function.__module__)
         # Results are kept with their model, and are freed with it.
         known = memories.setdefault(next(iter(made_by.models), remembered), {})
         return _recalled(known, made_by.key, partial(function, *given, **named))
@@ -64,9 +64,7 @@ def _recalled(known: dict, key: object, compute: Callable[[], T]) -> T:
     return result
 
 
-def per_model(measure: Callable[P, T]) -> Callable[P, T]:
-    """`remembered`, for a function of a probe: a model that is edited is measured afresh."""
-    return remembered(measure)
+per_model = remembered  # its name above a function of a probe
 
 
 @remembered

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from lpakit.views import Exercise, TrackExercise
@@ -112,6 +113,11 @@ def test_each_part_of_a_result_takes_the_expected_type():
     places, number, truth = exercise.wrapped(lambda: [[0.0, 1.0], np.array(1.5), 1])()
     assert places.dtype == int and type(number) is float and truth is True
     assert exercise.check(lambda: [[0.4, 1.0], 1.5, 1]).status == "wrong"
+
+
+def test_a_table_keeps_its_labels():
+    exercise = Exercise(lambda: [(2.0,)], lambda x: pd.Series({"half": x / 2}))
+    assert exercise.wrapped(lambda x: pd.Series({"half": 0.5 * x}))(3).half == 1.5
 
 
 def test_a_loss_must_keep_its_gradient():

@@ -47,7 +47,7 @@ def test_restyling_one_figure_leaves_the_next_as_it_was():
         lambda: plot.intervals(MEANS, guides={EVIL: 0}),
         lambda: plot.curves({EVIL: [1, 2]}, y_title=EVIL),
         lambda: plot.dots([1], [EVIL], groups=[EVIL], texts=[EVIL]),
-        lambda: plot.histogram([1, np.nan], guides={EVIL: 0}),
+        lambda: plot.histogram([1, np.nan], x_title=EVIL),
         lambda: plot.grid([[1]], [EVIL], [EVIL], text=[[EVIL]]),
         lambda: plot.table(pd.DataFrame({EVIL: [EVIL]})),
         lambda: plot.vectors({EVIL: (1, 0)}),
@@ -178,8 +178,6 @@ def test_a_diamond_is_a_prediction_and_a_stroke_is_what_was_wanted_and_both_are_
     [
         lambda **more: plot.intervals(MEANS, limits=(0, 1), **more),
         lambda **more: plot.histogram([0.5, 0.9], **more),
-        lambda **more: plot.dots([0.5], ["one"], **more),
-        lambda **more: plot.curves({"rising": [0, 1]}, **more),
     ],
 )
 def test_what_logic_asks_is_a_green_line_with_its_name(draw):
@@ -189,8 +187,8 @@ def test_what_logic_asks_is_a_green_line_with_its_name(draw):
         for each in traces
         if each.type == "scatter" and each.mode == "lines" and each.line.color == plot.GREEN
     ]
-    assert {*line.x} == {-1} or {*line.y} == {-1}
-    assert any("logic asks for −1" in (each.name, *(each.text or ())) for each in traces)
+    assert {*line.x} == {-1}
+    assert any("logic asks for −1" in (each.text or ()) for each in traces)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed.")

@@ -11,6 +11,7 @@ from lpakit import GradientProbe, InputError, explore
 from lpakit.editing import applied
 from lpakit.errors import notice
 from lpakit.views import in_parts, per_model, remembered
+from lpakit.views.ingredients import Ingredients
 from tests.lesson_audit import run
 from tests.tiny import PAIRS, saved, tiny_model
 
@@ -25,7 +26,10 @@ lock, size, algebra, width = threading.Lock(), slider("size", 0, 5, 1), example_
 class Toy(torch.nn.Linear):
     def depth(self):
         return width
-toy = Toy(2, 2)
+    @property
+    def height(self):
+        return tall
+tall, toy = 1, Toy(2, 2)
 def helper(n):
     return helper(n - 1) if n else expit(steps)
 @remembered
@@ -44,6 +48,7 @@ CHANGES = {
     "size.value = 2": True,
     "toy.weight.data += 1": True,
     "width = 3": True,
+    "tall = 3": True,
     "unread = 1": False,
     "weights, table = weights.copy(), table.copy()": False,
     "algebra.shape, inner()": False,
@@ -66,6 +71,12 @@ def test_a_warning_stays_with_its_result_and_a_generator_is_refused():
         assert "Look out." in explore(measure).caption.value
     with pytest.raises(InputError, match="yields"):
         remembered(lambda: (yield))
+
+
+def test_a_tables_key_holds_its_values_and_none_of_pandas_own_code(monkeypatch):
+    key = Ingredients(PAIRS).key
+    monkeypatch.setattr(type(PAIRS), "melt", lambda self: None)
+    assert Ingredients(PAIRS).key == key != Ingredients(PAIRS[::-1]).key
 
 
 def test_remembering_imports_no_torch():
