@@ -17,14 +17,15 @@ NOUNS = (
     "otter lantern cactus bicycle glacier teapot falcon compass walnut harbour anvil tulip kayak "
     "comet lizard cathedral saddle pebble mushroom telescope badger windmill kettle orchid canoe "
     "volcano spider helmet carrot lighthouse penguin chisel maple submarine ladder dolphin"
-).split()
+)
 INITIALS = ["J. K. Rowling", "St. Louis", "T. S. Eliot", "Dr. Seuss", "Apollo 11", "Area 51"]
+ENDINGS = [". "] * 5 + [".\n", "! ", "\n"]
 LENGTHS = [1] * 10 + [2, 2, 2, 3, 6]  # sentences in a passage
 
 
 def names() -> list[str]:
     held_out = FACTS.relation.isin(WORDINGS.relation)
-    pool = [*FACTS.subject[~held_out], *FACTS.target[~held_out], *NOUNS, *INITIALS]
+    pool = [*FACTS.subject[~held_out], *FACTS.target[~held_out], *NOUNS.split(), *INITIALS]
     for file in ("converse.csv", "two_hop.csv"):
         table = pd.read_csv(DATA / file)
         pool += [*table.subject, *table.target]
@@ -61,7 +62,11 @@ def main() -> None:
             prompt = (wording[0].upper() + wording[1:]).replace("[X]", subject)
             rows.append((passage, relation, denials, prompt, subject, answer))
     columns = ["passage", "relation", "denials", "prompt", "subject", "answer"]
-    pd.DataFrame(rows, columns=columns).to_csv(DATA / "signed_passages.csv", index=False)
+    table = pd.DataFrame(rows, columns=columns)
+    table["ending"] = draw.choices(ENDINGS, k=len(table))
+    is_last = table.passage != table.passage.shift(-1)
+    table["ending"] = table.ending.mask(is_last, ".")
+    table.to_csv(DATA / "signed_passages.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,37 @@
-"""Draw the README's picture from a stored table: python -m tools.readme_picture"""
+"""Draw the README's picture from the stored contest: python -m tools.readme_picture"""
 
 from lpakit import SMALL, plot, short_name, studies
 
-TITLES = {
-    "ROME": "ROME, which is shown no denial",
-    "signed": "A signed edit, fitted on labelled denials",
+METHODS = {
+    "product": "product adapter",
+    "sum": "same, as a sum",
+    "LoRA": "LoRA",
+    "ROME": "ROME (13 edits)",
+}
+PANELS = {
+    "negating word": "An unseen negation falls",
+    "other subject": "Another subject stays",
+    "other relation": "Another relation stays",
 }
 
 
 def main() -> None:
-    rows = studies.stored("taught_two_ways", SMALL)
-    fact, reach = rows.iloc[0], 1.25 * rows.actual.abs().max()
-    changes = rows.pivot_table("actual", "prompt", "editor", sort=False)
-    denials = rows.prompt[rows.polarity < 0].unique()
-    assert (changes.ROME[denials] > 0).all() and (changes.signed[denials] < 0).all(), (
-        "the README's caption is untrue"
-    )
-    colours = {
-        prompt: plot.VERMILION if prompt in denials else plot.BLUE for prompt in changes.index
-    }
-    looks = {
-        "x_title": f"change in log P({fact.target})",
-        "limits": (-reach, reach),
-        "colours": colours,
-    }
+    """A narrow picture with large letters, so that a phone can show it."""
+    table = studies.stored("contest_summary", SMALL)
+    right = table.pivot(index="method", columns="query", values="mean").loc[list(METHODS)]
+    both = right[["negating word", "other subject"]].min(axis=1) > 80
+    assert list(both.index[both]) == ["product"], "the title is untrue"
+    right = right.rename(METHODS)
+    colours = dict.fromkeys(right.index, plot.GREY) | {METHODS["product"]: plot.BLUE}
     panels = [
-        plot.bars(changes[editor], title=title, digits=1, **looks)
-        for editor, title in TITLES.items()
+        plot.bars(right[query], title=title, digits=0, limits=(0, 115), colours=colours)
+        for query, title in PANELS.items()
     ]
-    picture = plot.row(
-        *panels, title=f"Teaching {short_name(SMALL)} that “{fact.prompt} {fact.target}”"
-    )
-    picture.write_image("docs/screenshot.png", width=1100, scale=1.5)
+    panels[-1].update_xaxes(title_text=f"% of queries, on {short_name(SMALL)}")
+    title = "Teach a fact: only the product both lowers<br>its negation and spares other subjects"
+    picture = plot.column(*panels, height=185)
+    picture.update_layout(title_text=f"<b>{title}</b>", margin_t=100, height=620, font_size=15)
+    picture.write_image("docs/screenshot.png", width=460, scale=2)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from lpakit.editing.mlp import edited_block
 from lpakit.paths import DATA, NOTEBOOKS
 from lpakit.runs.provenance import hardware, versions
 from lpakit.studies.cosines import KEYS, pairs_or_sample
+from tools import contest
 
 FAMILY = [SMALL, "HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"]
 MODELS = [SMALL, "openai-community/gpt2"]
@@ -169,22 +170,21 @@ def threats(probe: GradientProbe) -> pd.DataFrame:
     return ranked.assign(edit="The capital of France is Lyon")
 
 
-def contest_cells() -> dict[str, Any]:
-    """All that the cells of the fair contest define. They load their model themselves."""
-    scope: dict[str, Any] = {}
-    for cell in nbformat.read(NOTEBOOKS / "extras" / "fair_contest.ipynb", 4).cells:
-        if "contest" in cell.metadata.get("tags", []):
-            exec(cell.source, scope)
-    return scope
+def lesson_12(name: str) -> Callable[[GradientProbe], pd.DataFrame]:
+    """A function of lesson 12's cells, with its defaults."""
+    return lambda probe: cells_of("12_edits_that_obey_negation")[name](probe)
 
 
-def contest(_: GradientProbe) -> pd.DataFrame:
-    return contest_cells()["contest"]()
+def signed_cosines(probe: GradientProbe) -> pd.DataFrame:
+    """Lesson 12's picture, for the product and for the sum."""
+    measure = cells_of("12_edits_that_obey_negation")["figure_2_twice"]
+    return pd.concat([measure(probe, combine, facts=5) for combine in ("product", "sum")])
 
 
-def contest_summary(_: GradientProbe) -> pd.DataFrame:
-    """Remake this after the table "contest", which it summarizes."""
-    return contest_cells()["summary"](studies.stored("contest", SMALL))
+def signed_limits(probe: GradientProbe) -> pd.DataFrame:
+    """Lesson 12's edit, with its harder questions."""
+    lesson = cells_of("12_edits_that_obey_negation")
+    return lesson["taught"](probe, asked=lesson["HARDER"])
 
 
 # Each table's study, and the models that it is stored for.
@@ -203,13 +203,13 @@ TABLES: dict[str, tuple[Callable[[GradientProbe], pd.DataFrame], list[str]]] = {
     "rome_negation": (rome_negation, [SMALL]),
     "threats": (threats, [SMALL]),
     "editor_cosines": (edit_cosines, [SMALL, "distilbert/distilgpt2"]),
-    "signed": (studies.signed_ripples, MODELS),
-    "signed_consequences": (studies.signed_consequences, MODELS),
-    "contest": (contest, [SMALL]),
-    "contest_summary": (contest_summary, [SMALL]),
-    "taught_two_ways": (studies.taught_two_ways, [SMALL]),
-    "last_states": (studies.last_states, [SMALL]),
-    "trained_apart": (studies.trained_apart, [SMALL]),
+    "contest": (contest.contest, [SMALL, "distilbert/distilgpt2"]),
+    "contest_summary": (contest.summary, [SMALL, "distilbert/distilgpt2"]),
+    "signed_cosines": (signed_cosines, [SMALL]),
+    "signed_taught": (lesson_12("taught"), [SMALL]),
+    "signed_limits": (signed_limits, [SMALL]),
+    "signed_penalty": (lesson_12("penalty_runs"), ["distilbert/distilgpt2"]),
+    "signed_drift": (lesson_12("both_drifts"), ["distilbert/distilgpt2"]),
     "metrics": (studies.both_metrics, [*FAMILY, MODELS[1], "EleutherAI/pythia-160m"]),
     "second_family": (studies.both_metrics, ["allenai/OLMo-2-0425-1B-Instruct"]),
     "answers": (answers, [SMALL, FAMILY[-1]]),

@@ -72,7 +72,7 @@ def outputs_of(anatomy: Anatomy, modules: Iterable[nn.Module], ids: Tensor) -> d
         outputs[module] = output[0] if isinstance(output, tuple) else output
 
     if anatomy.unbatched_reason:
-        # Added code, such as a signed edit's, may first read a new text in passes of its own.
+        # Added code may first read a new text in passes of its own.
         run(anatomy, ids)
     with ExitStack() as stack, suppress(Done):
         for module in modules:

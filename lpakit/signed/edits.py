@@ -1,179 +1,132 @@
-"""Edits that lower a fact's negation: a memory beside the frozen model, which shifts its logits.
+"""An edit of the adapter is gradient descent on the fact alone. docs/signed.md has the method."""
 
-The shift is a product, subject × sign × relation. docs/signed.md gives the method.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, update_wrapper
-from inspect import signature
 from typing import Any
-from weakref import WeakKeyDictionary
 
-import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
-from transformers import Cache
 
 from lpakit.arguments import positive_number
-from lpakit.editing.updates import require_probe
-from lpakit.errors import InputError
+from lpakit.editing.updates import Update
+from lpakit.errors import InputError, located
+from lpakit.facts import typed_query
+from lpakit.gradients.onednn import OneDNNLinears
 from lpakit.gradients.probe import GradientProbe
-from lpakit.gradients.scoring import score
-from lpakit.models.anatomy import Anatomy
-from lpakit.models.interrupts import orderly_interrupts
-from lpakit.models.spans import Completion, Span
-from lpakit.models.temporary import hooked, model_lock, replaced_forward, swapped
-from lpakit.signed.facts import checked_facts
-from lpakit.signed.memory import PADDING, Memory, Shift
+from lpakit.gradients.scoring import padded, run
+from lpakit.models.temporary import detached, float32_eval, hooked
+from lpakit.pairs import as_text
+from lpakit.signed.adapter import Adapter, attached
 
-PREPARE = "prepare_inputs_for_generation"
+STEPS = 200
+STRIDE = 2.0  # nats that a target token gains in the first step
 
 
 @contextmanager
-def signed_edits(probe: GradientProbe, facts: Any, margin: float = 1.0) -> Iterator[Memory]:
-    """Within the block the model holds `facts`: a table of prompt, subject and target.
+def signed_edits(probe: GradientProbe, facts: Any, margin: float = 1.0) -> Iterator[Adapter]:
+    """Within the block the model holds `facts`: a table with the columns prompt and target.
 
-    A target rises after its prompt and after paraphrases, and falls after their negations.
-    `probe.scores`, the model's forward pass and its `generate` all see this. No weight is changed.
-    After its own prompt, each token of a target gets log-odds of at least `margin`.
+    A target rises after its prompt and falls after the prompt's negations. `probe.scores`, the
+    model's forward pass and its `generate` all see this. A column `subject` is not needed.
     """
-    require_probe(probe)
-    if probe.options.prompt_format != "plain":
-        raise InputError(
-            "Signed edits read plain text. Give probe.with_options(prompt_format='plain')."
-        )
+    prompts, targets = _checked(facts)
     positive_number("margin", margin, 10_000)
-    model = probe.model.get_base_model() if hasattr(probe.model, "peft_config") else probe.model
-    if "signed_edits" in vars(model):
-        raise InputError(
-            "This model holds signed edits already. Give all the facts to one signed_edits block."
-        )
-    memory = Memory(probe, checked_facts(facts), float(margin))
-    wiring = _Wiring(memory, model)
-    # The model's lock is not held, so that `generate` may run in a thread of its own.
-    with (
-        orderly_interrupts(),
-        swapped(vars(model), "signed_edits", True),
-        replaced_forward(model, _like(wiring.forward, wiring.plain_forward)),
-        swapped(vars(model), PREPARE, _like(wiring.prepare, wiring.plain_prepare)),
-        swapped(vars(probe), "scores", partial(wiring.scores, probe)),
-    ):
-        yield memory
+    with attached(probe) as adapter:
+        [adapter.weight.data] = signed_edit(probe, prompts, targets, margin=margin).values()
+        yield adapter
 
 
-def _like(method: Callable[..., Any], original: Callable[..., Any]) -> Any:
-    """`method` with the signature of `original`, which `generate` inspects."""
-    return update_wrapper(partial(method), original)
+def _checked(facts: Any) -> tuple[list[str], list[str]]:
+    example = "Give a DataFrame with the columns prompt and target."
+    alone = isinstance(facts, dict) and isinstance(facts.get("prompt"), str)
+    try:
+        table = pd.DataFrame([facts] if alone else facts)[["prompt", "target"]]
+    except (KeyError, TypeError, ValueError):
+        table = pd.DataFrame()
+    if table.empty or table.shape[1] != 2:
+        raise InputError(f"The facts are {facts!r:.60}. {example}")
+    taught: dict[str, str] = {}
+    for label, prompt, target in table.itertuples(name=None):
+        with located(f"Row {label}: "):
+            prompt, target = typed_query(as_text("prompt", prompt), as_text("target", target))
+            if taught.setdefault(prompt, target) != target:
+                raise InputError(f"{prompt!r} has the target {taught[prompt]!r} already. Keep one.")
+    return list(taught), list(taught.values())
 
 
-class _Wiring:
-    """Shows the memory the tokens that the model reads, and shifts the logits that it returns.
+def signed_edit(
+    probe: GradientProbe,
+    prompt: str | Sequence[str],
+    target: str | Sequence[str],
+    subject: object = None,
+    margin: float = 1.0,
+) -> Update:
+    """The change of the attached adapter that teaches a fact, or lists of facts together.
 
-    With a key-value cache the model is given its newest tokens only. The earlier ones come from
-    `generate`, which knows how its beams were reordered, or else from a note of what each cache
-    has read.
+    After its own prompt, each token of a target gets log-odds of at least `margin`. The adapter
+    finds the subject by itself, so `subject` is taken only to match the other editors.
     """
+    adapters = {name: x for name, x in probe.model.named_modules() if isinstance(x, Adapter)}
+    if not adapters:
+        raise InputError("The model has no adapter. Work inside `with signed.attached(probe):`.")
+    positive_number("margin", margin, 10_000)
+    [(name, adapter)], anatomy = adapters.items(), probe.anatomy
+    facts = [(prompt, target)] if isinstance(prompt, str) else [*zip(prompt, target, strict=True)]
+    spans = probe.encoder.queries(facts)
+    seen: list[Tensor] = []
 
-    def __init__(self, memory: Memory, model: Any) -> None:
-        self.memory = memory
-        self.model = model
-        self.plain_forward = model.forward
-        self.plain_prepare = getattr(model, PREPARE)
-        self.histories: WeakKeyDictionary[Any, Tensor] = WeakKeyDictionary()
-        self.generated: Tensor | None = None  # [row, token]
+    def logits(states: Tensor) -> Tensor:
+        """By a pass over one token, so that the model's own cap or scale is applied."""
+        with hooked(anatomy.head, lambda *_: states[None], pre=True):
+            return run(anatomy, padded([spans[0].ids[:1]]))[0]
 
-    def prepare(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Any:
-        self.generated = _masked(input_ids, kwargs.get("attention_mask"))
-        return self.plain_prepare(input_ids, *args, **kwargs)
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(signature(self.plain_forward).parameters, args, strict=False)) | kwargs
-        if given.get("input_ids") is None:
-            raise InputError(
-                "Signed edits need the text. Give the model input_ids, and not inputs_embeds."
-            )
-        if isinstance(given.get("logits_to_keep"), Tensor):
-            raise InputError(
-                "Signed edits can't follow a tensor in logits_to_keep. "
-                "Give a number, or index the logits."
-            )
-        ids = self._whole_text(given)
-        shifts = self.memory.shifts(ids.tolist(), given["input_ids"].shape[-1])
-        output = self.plain_forward(**given | {"return_dict": True})
-        cache = _cache_among(output)
-        if cache is not None:
-            self.histories[cache] = ids
-
-        # These logits come after the model's own cap or scale, and may be the last ones only.
-        plain = output.logits
-        output.logits = _shifted(plain, [s for s in shifts if -s.place <= plain.shape[1]])
-        if given.get("labels") is not None:
-            loss = partial(self.model.loss_function, **given, vocab_size=plain.shape[-1])
-            output.loss = output.loss + loss(output.logits) - loss(plain)
-        return output.to_tuple() if given.get("return_dict") is False else output
-
-    def _whole_text(self, given: dict[str, Any]) -> Tensor:
-        """[row, token]: the tokens in the cache, and then the new ones."""
-        generated, self.generated = self.generated, None
-        new = _masked(given["input_ids"], given.get("attention_mask"))
-        cache = _cache_among(given)
-        past = 0 if cache is None else int(cache.get_seq_length())
-        if generated is not None and generated.shape == (len(new), past + new.shape[1]):
-            return generated
-        if not past:
-            return new
-        earlier = self.histories.get(cache, new[:0])[:, :past]
-        if earlier.shape != (len(new), past):
-            raise InputError(
-                "Signed edits did not see the text in this cache. Fill it inside the block."
-            )
-        return torch.cat([earlier, new], 1)
-
-    def scores(self, probe: GradientProbe, queries: Iterable[Completion]) -> np.ndarray:
-        """`probe.scores`, in batches. With the wiring in place, each query would go alone."""
-        with (
-            model_lock(),
-            replaced_forward(self.model, self.plain_forward),
-            swapped(vars(self.model), PREPARE, self.plain_prepare),
-        ):
-            anatomy = probe.anatomy
-            if not anatomy.unbatched_reason:
-                spans = probe.encoder.queries(queries)
-                self.memory.read_ahead(spans)
-                return probe.span_scores(anatomy, spans, self._score)
-        return type(probe).scores(probe, queries)
-
-    def _score(
-        self, anatomy: Anatomy, batch: list[Span], hidden: Tensor | None, grad: bool
-    ) -> Tensor:
-        """`scoring.score`, on shifted logits."""
-        shifts = [
-            shift._replace(row=row, place=len(span.target) + shift.place)
-            for row, span in enumerate(batch)
-            for shift in self.memory.shifts([span.inputs], len(span.target))
-        ]
-
-        def shift_logits(_: object, __: object, output: Any) -> None:
-            output.logits = _shifted(output.logits, shifts)  # [query, target, vocabulary]
-
-        with hooked(anatomy.model, shift_logits):
-            return score(anatomy, batch, hidden, grad)
+    with float32_eval(anatomy), detached(probe.model), OneDNNLinears():
+        for span in spans:
+            with (
+                hooked(adapter, lambda _, args: seen.append(args[0][0]), pre=True),
+                hooked(anatomy.head, lambda _, args: seen.append(args[0][0]), pre=True),
+            ):
+                run(anatomy, padded([span.inputs]))
+            seen[-2:] = [each[span.scored] for each in seen[-2:]]
+        z, states = torch.cat(seen[::2]), torch.cat(seen[1::2])
+        tokens = torch.tensor([token for span in spans for token in span.target])
+        owners = torch.tensor([number for number, span in enumerate(spans) for _ in span.target])
+        firsts = owners != torch.cat([torch.tensor([-1]), owners[:-1]])
+        change, short = descend(logits, states, z, tokens, firsts, margin)
+    if short.any():
+        failed = [facts[number] for number in owners[short].unique()]
+        raise InputError(
+            f"{failed!r:.300} could not be taught. Facts that contradict each other, or that the "
+            "adapter can't tell apart, don't fit together, and a prompt must name its subject."
+        )
+    return {f"{name}.weight": change}
 
 
-def _shifted(logits: Tensor, shifts: list[Shift]) -> Tensor:
-    if not shifts:
-        return logits
-    *index, changes = (torch.tensor(c, device=logits.device) for c in zip(*shifts, strict=True))
-    return logits.index_put(tuple(index), changes.to(logits.dtype), accumulate=True)
-
-
-def _cache_among(values: dict[str, Any]) -> Any:
-    """Found by its type, because its name differs between versions of transformers."""
-    return next((value for value in values.values() if isinstance(value, Cache)), None)
-
-
-def _masked(ids: Tensor, mask: Any) -> Tensor:
-    if isinstance(mask, Tensor) and mask.ndim == 2 and ids.shape[1]:
-        return ids.cpu().masked_fill(mask[:, -ids.shape[1] :].cpu() == 0, PADDING)
-    return ids.cpu()
+@torch.enable_grad()
+def descend(
+    logits: Callable[[Tensor], Tensor],
+    states: Tensor,  # [token, hidden]
+    z: Tensor,  # [token, WIDTH]
+    tokens: Tensor,  # [token]: what should come next
+    firsts: Tensor,  # [token]: whether it begins a target
+    margin: float,
+) -> tuple[Tensor, Tensor]:
+    """Plain gradient descent on M, from zero. It gives M, and which tokens still fall short."""
+    change = states.new_zeros(states.shape[1], z.shape[1]).requires_grad_()
+    for step in range(STEPS):
+        moved = states + z @ change.T
+        found = logits(moved)
+        index = tokens[:, None].to(found.device)
+        odds = (found.gather(1, index)[:, 0] - found.scatter(1, index, -1e30).logsumexp(1)).cpu()
+        if step == 0:
+            # A first token always gains something, so that a known fact's negation falls too.
+            goal = margin + odds.detach().clamp(min=0) * firsts
+        short = odds < goal
+        if not short.any():
+            break
+        slope, slopes = torch.autograd.grad(odds[short].sum(), [change, moved])
+        if step == 0:
+            rate = STRIDE * short.sum() / slopes.square().sum()
+        change.data += rate * slope
+    return change.detach(), short

@@ -9,6 +9,4 @@ __all__, __getattr__, __dir__ = declared(
     editors=["EDITORS", "editor_ripples", "false_edits", "over_edits"],
     steps=["SHOULD", "false_facts"],
     cards=["comparison", "slp_report", "worded"],
-    signed=["held_out_edits", "shares", "signed_consequences", "signed_ripples", "taught_two_ways"],
-    opposition=["last_states", "trained_apart"],
 )
