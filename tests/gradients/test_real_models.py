@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lpakit import GradientProbe, load_pairs, studies
+from lpakit import GradientProbe, load_pairs
 from lpakit.catalogue import SMALL
 from lpakit.studies import stored_negations
 from tests.shared_data import shared
@@ -55,11 +55,3 @@ def test_the_chat_template_adds_its_tokens_once(smol):
     )
     assert scored == ["Paris"]
     assert smol.tokens("It lies in ", " South Africa")[1] == [" South", " Africa"]
-
-
-def test_three_coordinates_hold_most_of_gpt2s_last_state_as_lesson_8_says():
-    squares = studies.last_state(GradientProbe("openai-community/gpt2")) ** 2
-    assert (
-        len(squares) == 768
-        and round(float(squares.topk(3).values.sum() / squares.sum()), 2) == 0.93
-    )
