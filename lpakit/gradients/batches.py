@@ -3,7 +3,7 @@
 import gc
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TypeVar
 
 import torch
@@ -49,9 +49,8 @@ def batches(
     def tokens(number: int) -> int:
         return sum(len(span.inputs) for span in groups[number])
 
-    for group in groups:
-        for span in group:
-            _require_room(anatomy, span)
+    for span in chain(*groups):
+        _require_room(anatomy, span)
     reason = anatomy.unbatched_reason
     title = reason and f"One at a time, since {reason}"
     # Sorted, so that queries with the same prefix go together.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
@@ -133,10 +133,9 @@ def by_token(anatomy: Anatomy, spans: Sequence[Span], metric: Metric) -> np.ndar
     first, second = (_token_factors(anatomy, span, metric) for span in spans)
     table = np.zeros((m, n))
     for weight, lefts in first.items():
-        for left in lefts:
-            for right in second.get(weight, []):
-                terms = token_terms(left, right).view(m, -1, n, right.a.shape[1] // n)
-                table += terms.sum((1, 3)).cpu().numpy()
+        for left, right in product(lefts, second.get(weight, [])):
+            terms = token_terms(left, right).view(m, -1, n, right.a.shape[1] // n)
+            table += terms.sum((1, 3)).cpu().numpy()
     return table
 
 

@@ -211,15 +211,15 @@ def _with_embedding(model: Any, weight: Weight) -> Weight:
     return replace(weight, holders=holders)
 
 
-def _is_trainable(value: Tensor) -> bool:
+def is_trainable(value: Tensor) -> bool:
     """Whether the owner trains this parameter, or the one that it stands in for."""
     return getattr(value, "stands_for_trainable", value.requires_grad)
 
 
 def _trainable(model: Any, weights: list[Weight]) -> list[Weight]:
     """Those that require a gradient. peft loads adapters frozen, so if none does, the adapters."""
-    if any(map(_is_trainable, model.parameters())):
-        return [weight for weight in weights if _is_trainable(weight.value)]
+    if any(map(is_trainable, model.parameters())):
+        return [weight for weight in weights if is_trainable(weight.value)]
     adapters = getattr(model, "peft_config", ())
     return [weight for weight in weights if any(_holds(weight, name) for name in adapters)]
 

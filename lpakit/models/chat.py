@@ -1,6 +1,7 @@
 """A prompt through a chat template, up to where the template writes the text of a reply."""
 
 import re
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from os.path import commonprefix
@@ -22,11 +23,13 @@ _QUESTION, _REPLY = "LpakitQuestion", "LpakitReply"
 _OPEN_THOUGHT = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])(\s*)\Z", re.IGNORECASE)
 
 
+@dataclass
 class Chat:
     """One tokenizer's template. What a user should know about its output is added to `doubts`."""
 
-    def __init__(self, tokenizer: Any, system_prompt: str | None, doubts: list[str]) -> None:
-        self.tokenizer, self.system_prompt, self.doubts = tokenizer, system_prompt, doubts
+    tokenizer: Any
+    system_prompt: str | None
+    doubts: list[str]
 
     def wrap(self, message: str) -> str:
         """The conversation up to the first character of the answer, with any thinking left out."""

@@ -15,11 +15,16 @@ def state(model: Any) -> tuple:
 
     It reads every weight once, and does not keep the model alive.
     """
-    code: list[Any] = []
+    forwards = [weakref.ref(vars(module).get("forward", module)) for module in model.modules()]
+    return settings(model), *digests(model).values(), *hooks(model), *forwards
+
+
+def hooks(model: nn.Module) -> dict[Any, Any]:
+    """The forward hooks of all modules, by their keys. No key is ever used twice."""
+    found: dict[Any, Any] = {}
     for module in model.modules():
-        code += [*module._forward_pre_hooks, *module._forward_hooks]  # no key is used twice
-        code.append(weakref.ref(vars(module).get("forward", module)))
-    return settings(model), *digests(model).values(), *code
+        found |= module._forward_pre_hooks | module._forward_hooks
+    return found
 
 
 def settings(model: Any) -> str:

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_map_only
 
 from lpakit.errors import notice
 from lpakit.models import streaming
-from lpakit.models.anatomy import Anatomy, Weight
+from lpakit.models.anatomy import Anatomy, Weight, is_trainable
 from lpakit.models.interrupts import orderly_interrupts
 
 _LOCK = threading.RLock()
@@ -55,26 +55,18 @@ def replaced_forward(module: nn.Module, forward: Callable[..., Any]) -> Any:
 
 
 @contextmanager
-def hooked(
-    module: nn.Module, hook: Callable[..., Any], pre: bool = False, with_kwargs: bool = False
-) -> Iterator[None]:
+def hooked(module: nn.Module, hook: Callable[..., Any], pre: bool = False) -> Iterator[None]:
     """A forward hook, or with `pre` a forward pre-hook, as torch's `register_` methods add them."""
-    kind = "_forward_pre_hooks" if pre else "_forward_hooks"
-    key = object()
-    with model_lock(), ExitStack() as stack:
-        stack.enter_context(swapped(vars(module)[kind], key, hook))
-        if with_kwargs:
-            stack.enter_context(swapped(vars(module)[f"{kind}_with_kwargs"], key, True))
+    hooks = module._forward_pre_hooks if pre else module._forward_hooks
+    with model_lock(), swapped(hooks, object(), hook):
         yield
 
 
 @contextmanager
 def _replaced_parameter(module: nn.Module, name: str, value: Tensor) -> Iterator[None]:
     """The new tensor remembers whether its owner trains the one that it stands in for."""
-    old = getattr(module, name)
-    trainable = vars(old).get("stands_for_trainable", old.requires_grad)
     with (
-        swapped(vars(value), "stands_for_trainable", trainable),
+        swapped(vars(value), "stands_for_trainable", is_trainable(getattr(module, name))),
         swapped(module._parameters, name, value),
     ):
         yield

@@ -58,10 +58,7 @@ class Ingredients(pickle.Pickler):
         if "GradientProbe" in kinds:
             return value.options, value.model, value.tokenizer
         if "PreTrainedModel" in kinds:
-            from lpakit.models.state import state
-
-            self.models[value] = self.models.get(value) or state(value)
-            return list(self.models).index(value)
+            return self._model(value)
         if "PreTrainedTokenizerBase" in kinds:
             return value.name_or_path, len(value), value.chat_template
         if "Tensor" in kinds and not value.is_meta:
@@ -70,6 +67,15 @@ class Ingredients(pickle.Pickler):
         if kinds & {"Widget", "WeakKeyDictionary"}:  # the second is a remembered function's memory
             return [getattr(value, "value", None)]
         return None
+
+    def _model(self, model: Any) -> Any:
+        """Its state joins the key. A hook from the notebook also counts by what it reads."""
+        from lpakit.models.state import hooks, state
+
+        if model in self.models:
+            return list(self.models).index(model)
+        self.models[model] = state(model)
+        return [hook for hook in hooks(model).values() if hook.__module__ in self._homes]
 
     def _definition(self, value: Any) -> list[Any]:
         if inspect.isclass(value):

@@ -3,7 +3,6 @@
 import gc
 import re
 import weakref
-from dataclasses import replace
 
 import pytest
 import torch
@@ -69,10 +68,7 @@ def test_a_failed_load_keeps_the_model_that_was_loaded(chooser, tmp_path):
 
 def test_a_large_download_waits_for_a_second_click(chooser, monkeypatch):
     probe = chooser.probe
-    plan = live.loading.plan
-    monkeypatch.setattr(
-        live.loading, "plan", lambda *a, **k: replace(plan(*a, **k), download=live.UNASKED + 1)
-    )
+    monkeypatch.setattr(live.loading.Plan, "download", live.UNASKED + 1)
     chooser.button.click()
     assert chooser.probe is probe and chooser.button.description.startswith("Download 0.6")
     chooser.button.click()

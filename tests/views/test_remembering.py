@@ -98,6 +98,17 @@ def test_a_probes_weights_and_options_count_and_a_replaced_model_is_freed(tmp_pa
     assert model() is None
 
 
+def test_a_result_follows_what_a_hook_of_the_model_reads(tmp_path):
+    probe = GradientProbe(saved(tiny_model(), tmp_path))
+    scope = {"__name__": "__main__", "probe": probe, "scale": 1}
+    run("probe.model.lm_head.register_forward_hook(lambda *a: probe and scale * a[-1])", scope)
+    measure = remembered(lambda probe: probe.measure(PAIRS[:1]))
+    first = measure(probe)
+    assert measure(probe) is first
+    scope["scale"] = 2
+    assert measure(probe).equals(probe.measure(PAIRS[:1])) and not measure(probe).equals(first)
+
+
 def test_remembered_parts_follow_an_edit_and_come_back_after_it(tmp_path, monkeypatch):
     probe = GradientProbe(saved(tiny_model(), tmp_path))
     name, weight = list(probe.model.named_parameters())[-4]
