@@ -19,7 +19,7 @@ def _gradient_cases() -> Iterator[tuple]:
     first = [torch.tensor([[3.0, 0], [1, 2]]), torch.tensor([1.0])]
     second = [torch.tensor([[1.0, 2], [0, 4]]), torch.tensor([-2.0])]
     yield first, second
-    yield [-1e-30 * piece for piece in first], second  # float32 squares these numbers to zero
+    yield [-1e30 * piece for piece in first], second  # float32 squares these numbers to infinity
 
 
 def _cosine(u: list[torch.Tensor], v: list[torch.Tensor]) -> float:

@@ -2,7 +2,7 @@
 
 project = html_title = "lpakit"
 extensions = ["myst_nb", "sphinx-mathjax-offline"]
-myst_enable_extensions = ["dollarmath"]
+myst_enable_extensions = ["dollarmath", "html_image"]
 myst_dmath_double_inline = True
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # tools/site.py has run the lessons
