@@ -93,7 +93,10 @@ def signed_edit(
         tokens = torch.tensor([token for span in spans for token in span.target])
         owners = torch.tensor([number for number, span in enumerate(spans) for _ in span.target])
         firsts = owners != torch.cat([torch.tensor([-1]), owners[:-1]])
-        change, short = descend(logits, states, z, tokens, firsts, margin)
+        # Only a huge change could raise one token after two nearly opposite prompts.
+        short = ((z.cpu() @ z.cpu().T < -0.5) & (tokens[:, None] == tokens)).any(1)
+        if not short.any():
+            change, short = descend(logits, states, z, tokens, firsts, margin)
     if short.any():
         failed = [facts[number] for number in owners[short].unique()]
         raise InputError(
