@@ -140,6 +140,7 @@ def curves(
     *,
     dashed: Collection[Any] = (),
     at: float | None = None,
+    wanted: float | None = None,
     log: str = "",
     title: str = "",
     x_title: str = "",
@@ -165,6 +166,8 @@ def curves(
         if at is not None:
             height = np.interp(at, np.sort(x), y[np.argsort(x)])
             traces.append(markers([at], [height], colour, symbol))
+    for name, (y, _) in _asked(wanted).items():
+        traces.append(curve([x.min(), x.max()], [y, y], GREEN, "dash", meta="curve", name=name))
     x_axis = _scale(x_title or table.index.name or "", log="x" in log)
     y_axis = _scale(y_title, limits, _finite(*(each["y"] for each in traces)), log="y" in log)
     return panel(traces, title, x_axis, y_axis)
@@ -289,7 +292,7 @@ def _listed(
     named: Named,
 ) -> Figure:
     """A panel with a row for each name, as tall as its rows need, under the `named` marks."""
-    y = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
+    y: Spec = named_axis(list(names)) | {"range": [len(names) - 0.5, -0.5]}
     if thickness > 1:  # several marks to a row, so lines part the rows
         y["minor"] = {
             "tickvals": np.arange(0.5, len(names) - 1),

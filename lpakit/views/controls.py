@@ -43,6 +43,8 @@ def _control(name: str, written: Any, start: Any) -> widgets.ValueWidget:
     if isinstance(written, widgets.ValueWidget):
         written.description = getattr(written, "description", "") or label
         return written
+    if isinstance(written, dict):
+        written = list(written.items())
     try:
         control = widgets.interactive.widget_from_abbrev(written, start)
     except (TypeError, ValueError, TraitError):

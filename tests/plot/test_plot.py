@@ -178,6 +178,7 @@ def test_a_diamond_is_a_prediction_and_a_stroke_is_what_was_wanted_and_both_are_
     [
         lambda **more: plot.intervals(MEANS, limits=(0, 1), **more),
         lambda **more: plot.histogram([0.5, 0.9], **more),
+        lambda **more: plot.curves({"rising": [0, 1]}, **more),
     ],
 )
 def test_what_logic_asks_is_a_green_line_with_its_name(draw):
@@ -187,8 +188,8 @@ def test_what_logic_asks_is_a_green_line_with_its_name(draw):
         for each in traces
         if each.type == "scatter" and each.mode == "lines" and each.line.color == plot.GREEN
     ]
-    assert {*line.x} == {-1}
-    assert any("logic asks for −1" in (each.text or ()) for each in traces)
+    assert {*line.x} == {-1} or {*line.y} == {-1}
+    assert any("logic asks for −1" in (each.name, *(each.text or ())) for each in traces)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed.")
