@@ -54,8 +54,8 @@ def bars(
     green stroke for what was asked for. `names` are other words for the bars and for that mark.
     """
     kinds = [
-        (predicted, "◆", "predicted", GREY, "diamond", 11),
-        (wanted, "❙", "wanted", GREEN, "line-ns-open", 22),
+        (predicted, "◆ ", "predicted", GREY, "diamond", 11),
+        (wanted, "", "wanted", GREEN, "line-ns-open", 22),
     ]
     extras = [kind for kind in kinds if kind[0] is not None]
     bar_name, mark_name = names or ("", "")
@@ -76,7 +76,7 @@ def bars(
         x = _for_each(table.index, given).astype(float)
         traces.append(markers(x.tolist(), range(len(x)), ink(colour), symbol, size))
         if np.isfinite(x).any():
-            named[f"{sign} {mark_name or name}"] = _finite(x)[0], colour
+            named[sign + (mark_name or name)] = _finite(x)[0], colour
 
     shown = _finite([0], *(trace["x"] for trace in traces))
     room = (0.08 if extras else 0.3) * (np.ptp(shown) or 1)  # for the number beyond each bar
