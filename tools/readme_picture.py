@@ -27,10 +27,11 @@ def main() -> None:
         plot.bars(right[query], title=title, digits=0, limits=(0, 115), colours=colours)
         for query, title in PANELS.items()
     ]
-    panels[-1].update_xaxes(title_text=f"% of queries, on {short_name(SMALL)}")
+    note = f"% of queries, on {short_name(SMALL)}.<br>LoRA and ROME were shown denials."
+    panels[-1].update_xaxes(title_text=note, title_font_size=12)
     title = "Teach a fact: only the product both lowers<br>its negation and spares other subjects"
-    picture = plot.column(*panels, height=185)
-    picture.update_layout(title_text=f"<b>{title}</b>", margin_t=100, height=620, font_size=15)
+    picture = plot.column(*panels, height=175)
+    picture.update_layout(title_text=f"<b>{title}</b>", margin_t=85, height=560, font_size=15)
     picture.write_image("docs/screenshot.png", width=460, scale=2)
 
 
