@@ -72,7 +72,8 @@ def signed_edit(
         raise InputError("The model has no adapter. Work inside `with signed.attached(probe):`.")
     positive_number("margin", margin, 10_000)
     [(name, adapter)], anatomy = adapters.items(), probe.anatomy
-    facts = [(prompt, target)] if isinstance(prompt, str) else [*zip(prompt, target, strict=True)]
+    facts: Any = [(prompt, target)] if isinstance(prompt, str) else zip(prompt, target, strict=True)
+    facts = list(facts)
     spans = probe.encoder.queries(facts)
     seen: list[Tensor] = []
 

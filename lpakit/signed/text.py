@@ -74,7 +74,7 @@ def states_of(probe: GradientProbe, rows: Sequence[Sequence[int]]) -> list[Tenso
     """[token, feature] for each row of tokens. Rows of like length share a pass."""
     trunk, device = trunk_of(probe.model), device_of(probe.model.get_input_embeddings())
     order = sorted(range(len(rows)), key=lambda number: len(rows[number]))
-    found = {}
+    found: dict[int, Tensor] = {}
     with float32_eval(probe.anatomy), OneDNNLinears():
         for first in range(0, len(order), 24):
             batch = order[first : first + 24]
