@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 import subprocess
 import sys
 
@@ -70,7 +71,7 @@ def test_every_declared_name_exists_and_the_api_page_lists_it(package):
     )
     section = page.partition(f"## {package}\n")[2].partition("\n## ")[0]
     assert all(hasattr(module, name) for name in module.__all__)
-    assert not [name for name in module.__all__ if f"`{name}`" not in section]
+    assert not [name for name in module.__all__ if not re.search(f"`{name}[`(]", section)]
     assert module is not lpakit or set(dir(lpakit)) == set(lpakit.__all__)
 
 
