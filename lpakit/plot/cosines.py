@@ -185,13 +185,15 @@ def ripples(
     if "asked" in rows:
         names = names.where(rows.asked.isna(), names + " (given)")
     numbers = rows.filter(["actual", "predicted", "low", "high"]).to_numpy(float)
-    reach = 1.25 * np.nanmax(np.abs(numbers), initial=1e-9)
+    room = 1.25 if numbers.shape[1] > 1 else 1.7  # a bar that stands alone has its number beside it
+    reach = room * np.nanmax(np.abs(numbers), initial=1e-9)
     drawn = bars(
         rows.actual.set_axis(names),
         predicted=list(rows.predicted) if "predicted" in rows else None,
         title=title,
         x_title=x_title,
         limits=(-reach, reach),
+        digits=1 if reach > 5 else 2,
     )
     colours = [SHOULD.get(kind, (BLUE,))[0] for kind in kinds]
     drawn.data[0].update(marker_color=colours, opacity=1)
