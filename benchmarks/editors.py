@@ -1,13 +1,6 @@
-"""ROME against a plain loop of whole passes: python -m benchmarks.editors [MODEL] [LAYER]"""
-
-import sys
-import time
-from functools import partial
+"""ROME as a plain loop of whole passes, for the benchmarks and the tests."""
 
 import torch
-
-from lpakit import GradientProbe, editors
-from lpakit.editing import mlp_output
 
 EDITS = [
     ("The Statue of Liberty stands in the city of", "Madrid", "Statue of Liberty"),
@@ -62,32 +55,3 @@ def plain_rome(model, tokenizer, projection, prompt, target, subject, prefixes=(
     key = first["keys"].mean(0)
     direction = key if moment is None else torch.linalg.solve(moment, key)
     return torch.outer(delta.detach().double(), direction / (direction @ first["keys"][0])).float()
-
-
-def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
-
-
-def main(name="openai-community/gpt2", layer="3"):
-    """CPU seconds for each edit: the quicker of two tries, taken in turns."""
-    probe = GradientProbe(name, progress=False)
-    _, projection = mlp_output(probe, int(layer))
-    print("plain loop  lpakit  ratio  relative gap of the updates")
-    for edit in EDITS:
-        slow = quick = float("inf")
-        for _ in range(2):
-            plain, first = timed(
-                partial(plain_rome, probe.model, probe.tokenizer, projection, *edit)
-            )
-            update, second = timed(partial(editors.rome, probe, *edit, int(layer), whiten=False))
-            slow, quick = min(slow, first), min(quick, second)
-        [ours] = update.values()
-        gap = (
-            (ours.T if probe.model.config.model_type == "gpt2" else ours) - plain
-        ).norm() / plain.norm()
-        print(f"{slow:8.2f} s {quick:5.2f} s {slow / quick:6.2f}  {gap:.0e}  {edit[2]}")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -52,6 +52,7 @@ def bars(
 
     A bar is what happened. `predicted` adds a diamond for what was predicted, and `wanted` adds a
     green stroke for what was asked for. `names` are other words for the bars and for that mark.
+    A mark is labelled where it stands, except that a diamond alone, unnamed, gets a legend.
     """
     kinds = [
         (predicted, "◆ ", "predicted", GREY, "diamond", 11),
@@ -75,7 +76,9 @@ def bars(
     for given, sign, name, colour, symbol, size in extras:
         x = _for_each(table.index, given).astype(float)
         traces.append(markers(x.tolist(), range(len(x)), ink(colour), symbol, size))
-        if np.isfinite(x).any():
+        if not names and wanted is None:
+            traces[-1] |= _legend(name)
+        elif np.isfinite(x).any():
             named[sign + (mark_name or name)] = _finite(x)[0], colour
 
     shown = _finite([0], *(trace["x"] for trace in traces))

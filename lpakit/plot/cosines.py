@@ -190,6 +190,7 @@ def ripples(
     drawn = bars(
         rows.actual.set_axis(names),
         predicted=list(rows.predicted) if "predicted" in rows else None,
+        names=("", "predicted"),
         title=title,
         x_title=x_title,
         limits=(-reach, reach),
