@@ -12,7 +12,7 @@ from lpakit.plot.charts import bars, checks
 from lpakit.plot.layout import column, drawing, panel, row, sketch
 from lpakit.plot.marks import Spec, arrows, circle, labels, line, markers
 from lpakit.plot.tables import grid, message
-from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, counted, plain, signed
+from lpakit.plot.theme import BLUE, FAINT, GREEN, GREY, ORANGE, counted, ink, plain, signed
 
 BARS = 40  # of a histogram, so that each is 0.05 wide
 IDEALS = {"negation": {"logic asks for −1": -1}, "converse": {"logic asks for +1": 1}}
@@ -215,9 +215,10 @@ def _zone(kind: str, y: int, marks: np.ndarray, reach: float) -> list[Spec]:
     corners = [(left, -0.44), (right, -0.44), (right, 0.44), (left, 0.44)]
     points = np.array(corners) * (reach, 1) + (0, y)
     x, side = (min(0, *marks) - 0.05, "left") if marks[0] >= 0 else (max(0, *marks) + 0.05, "right")
+    small = {"color": ink(GREEN), "size": 12}  # so that it fits on a phone
     return [
         line(points, width=0, fill="toself", fillcolor="rgba(0,158,115,0.17)", zorder=-1),
-        labels([(x * reach, y)], [words], GREEN, textposition=f"middle {side}"),
+        labels([(x * reach, y)], [words], textposition=f"middle {side}", textfont=small),
     ]
 
 
