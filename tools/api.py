@@ -74,8 +74,9 @@ def page() -> str:
     folders = [path.parent.name for path in ROOT.glob("lpakit/[a-z]*/__init__.py")]
     homes: dict[int, str] = {}
     parts = [OPENING]
-    for package in ["lpakit", *(f"lpakit.{name}" for name in sorted([*folders, "editors"]))]:
-        module = importlib.import_module(package)
+    packages = ["lpakit", *(f"lpakit.{name}" for name in sorted([*folders, "editors"]))]
+    # All are imported first, since importing lpakit.editors changes what that name stands for.
+    for package, module in {name: importlib.import_module(name) for name in packages}.items():
         if hasattr(module, "__all__"):
             listed = "\n".join(lines(package, homes))
             parts.append(f"## {package}\n\n{summary(module)}\n\n{listed}\n")
