@@ -10,5 +10,5 @@ sed -nE 's/^    "([a-z0-9_]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml | grep -v ^t
 grep ^torch== constraints.txt >>"$folder/lowest.txt"
 "${PYTHON:-python3}" -m venv "$folder/env"
 "$folder/env/bin/python" -m pip install --quiet --no-compile --requirement "$folder/lowest.txt" \
-  --editable . hypothesis nbval playwright pytest pytest-xdist
+  --editable . hypothesis nbval pytest pytest-xdist
 HF_HUB_OFFLINE=1 "$folder/env/bin/python" -m pytest -q -n 2 --dist loadfile "$@"
