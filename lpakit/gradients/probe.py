@@ -172,7 +172,13 @@ class GradientProbe:
 
     def scores(self, queries: Iterable[Completion]) -> np.ndarray:
         """The score of each query, without any gradient: [query]."""
-        return self.span_scores(self.anatomy, self.encoder.queries(queries))
+        anatomy = self.anatomy
+        groups = [(span,) for span in self.encoder.queries(queries)]
+        scores = np.zeros(len(groups))
+        with float32_eval(anatomy), OneDNNLinears():
+            for numbers, found in self.batches(anatomy, groups, partial(score, grad=False)):
+                scores[numbers] = found.tolist()
+        return scores
 
     def tokens(self, prompt: str, target: str) -> tuple[list[str], list[str]]:
         """The tokens that the model is given, and the tokens that are scored."""
@@ -191,15 +197,6 @@ class GradientProbe:
 
     def _decoded(self, ids: Iterable[int]) -> list[str]:
         return [self.tokenizer.decode([token]) for token in ids]
-
-    def span_scores(self, anatomy: Anatomy, spans: list[Span], work: Any = score) -> np.ndarray:
-        # For the kit's own modules: `scores` of tokenized queries.
-        scores = np.zeros(len(spans))
-        groups = [(span,) for span in spans]
-        with float32_eval(anatomy), OneDNNLinears():
-            for numbers, found in self.batches(anatomy, groups, partial(work, grad=False)):
-                scores[numbers] = found.tolist()
-        return scores
 
     def _metric(self, anatomy: Anatomy, name: str) -> tables.Metric:
         if name == "euclidean":
